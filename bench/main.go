@@ -37,6 +37,7 @@ var benchmarks = []benchmark{
 	{"bulk", "a large download and upload", bulk},
 	{"wake", "the first request to an app that sleeps", wake},
 	{"nap", "the first request to an app that naps", nap},
+	{"hibernate", "the first request to real apps that hibernate", hibernate},
 	{"herd", "many sleepers woken at once", herd},
 	{"parked", "the first request to an app whose data is in the bucket", parked},
 	{"replication", "an app that writes to SQLite, with replication and without", replication},
@@ -69,6 +70,7 @@ type options struct {
 	herd, bulkMiB                              int
 	sizes                                      []int  // if any, in place of instances for sleepers
 	chart                                      string // a file, or empty for no chart
+	only                                       string // the one app to measure, or empty for all
 	baseline                                   string // another torpor binary, or empty for none
 }
 
@@ -76,7 +78,7 @@ func main() {
 	var opts options
 	flag.IntVar(&opts.rounds, "rounds", 7, "warm, methods, bulk, herd, durable, static, tcp, tls, access, usage: rounds for each contender")
 	flag.DurationVar(&opts.duration, "duration", 2*time.Second, "warm, methods, durable, static, tcp, tls, access, usage: the length of a round")
-	flag.IntVar(&opts.samples, "samples", 200, "wake, nap, durable, sleepers, ticks, tenants: samples of each kind; Python and Node take half, container and parked take a fifth")
+	flag.IntVar(&opts.samples, "samples", 200, "wake, nap, durable, sleepers, ticks, tenants: samples of each kind; Python, Node and hibernate take half, container and parked take a fifth")
 	flag.IntVar(&opts.instances, "instances", 100_000, "sleepers, timers, promote: instances to import")
 	flag.DurationVar(&opts.idle, "idle", 40*time.Second, "sleepers, idle, timers: the length of the idle stretch")
 	flag.DurationVar(&opts.writing, "writing", 40*time.Second, "replication: how long each app writes steadily, and then flat out")
@@ -85,8 +87,9 @@ func main() {
 	flag.IntVar(&opts.herd, "herd", 200, "herd: sleepers to wake at once")
 	flag.IntVar(&opts.bulkMiB, "mib", 1024, "bulk: the size of a transfer, in MiB")
 	flag.Func("sizes", "sleepers: several `counts` of instances to compare, such as 10000,100000,1000000", opts.setSizes)
-	flag.StringVar(&opts.chart, "chart", "", "warm: write an SVG chart to this `file`")
+	flag.StringVar(&opts.chart, "chart", "", "warm, hibernate: write an SVG chart to this `file`")
 	flag.StringVar(&opts.baseline, "baseline", "", "methods: compare with the torpor binary in this `file`")
+	flag.StringVar(&opts.only, "only", "", "hibernate: measure only this `app`: Django, Rails, Node or Tomcat")
 	flag.Usage = printHelp
 	flag.Parse()
 

@@ -103,6 +103,18 @@ func (m measure) ratioAtMost(ratio float64) measure {
 	return m
 }
 
+func (m measure) soonerBy(factor float64) measure {
+	m.target, m.met = "at least "+times.format(factor), m.baseline/m.figure >= factor
+	return m
+}
+
+func (m measure) shareAtMost(limit float64) measure {
+	share := 100 * m.figure / m.baseline
+	m.comparison = percent.format(share)
+	m.target, m.met = "at most "+percent.format(limit), share <= limit
+	return m
+}
+
 func (m measure) verdict() string {
 	switch {
 	case math.IsNaN(m.figure):

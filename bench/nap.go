@@ -44,11 +44,7 @@ func nap(ctx context.Context, l *lab, opts options) (report, error) {
 // visitsWhile times requests that find an instance in a phase.
 func (n *node) visitsWhile(ctx context.Context, instance name.Instance, phase lifecycle.Phase) *stopwatch {
 	return &stopwatch{name: string(instance), time: func() (time.Duration, error) {
-		err := await(ctx, "it is "+string(phase), func() (bool, error) {
-			status, err := n.api.Status(ctx, instance)
-			return status.Phase == phase, err
-		})
-		if err != nil {
+		if err := n.awaitPhase(ctx, instance, phase); err != nil {
 			return 0, err
 		}
 		return timeVisit(ctx, n.Addr, instance)

@@ -112,3 +112,9 @@ func installed(binary string) bool {
 	_, err := exec.LookPath(binary)
 	return err == nil
 }
+
+// spin keeps a core busy, in another process, until ctx ends.
+func spin(ctx context.Context) {
+	const bounded = "ulimit -t 60; while :; do :; done"
+	_ = exec.CommandContext(ctx, "sh", "-c", bounded).Run() // It ends by being killed.
+}

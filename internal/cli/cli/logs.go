@@ -65,9 +65,10 @@ func (c *cli) events() *cobra.Command {
 }
 
 func describeEvent(e journal.Event) string {
-	var took string
+	var took, in string
 	if e.TookMS != nil {
 		took = human.Duration(time.Duration(*e.TookMS * float64(time.Millisecond)))
+		in = " in " + took
 	}
 	text := e.Detail
 	switch e.Kind {
@@ -77,8 +78,18 @@ func describeEvent(e journal.Event) string {
 		text = fmt.Sprintf("is asleep %s", e.Reason())
 	case lifecycle.Napped:
 		text = "is napping"
+		if e.Cause == lifecycle.ByFailure {
+			text = "is only napping now, as " + e.Detail
+		}
+	case lifecycle.Hibernated:
+		text = fmt.Sprintf("is hibernating %s", e.Reason())
+		if e.Cause == lifecycle.ByRestart {
+			text = "goes on hibernating"
+		}
 	case lifecycle.Thawed:
-		text = fmt.Sprintf("thawed %s", e.Reason())
+		text = fmt.Sprintf("thawed%s %s", in, e.Reason())
+	case lifecycle.PagedIn:
+		text = fmt.Sprintf("resumed%s %s", in, e.Reason())
 	case lifecycle.Swapped:
 		text = fmt.Sprintf("started %s in %s %s, by %s", e.Release, took, e.Reason(), e.Detail)
 		if took == "" {

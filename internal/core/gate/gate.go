@@ -47,16 +47,18 @@ type Gate[T comparable] struct {
 type lane[T comparable] struct {
 	target   T
 	inFlight int
-	ignored  int // streams that are open, but do not count as in flight
-	streams  map[*Pass[T]]func()
-	used     bool // the lane has had a request
-	ending   bool // streams are ended as soon as they begin
-	watched  bool // notify when the last request leaves
+	// ignored and kept count the streams that are open, but do not count as in flight. See [StreamRule].
+	ignored, kept int
+	streams       map[*Pass[T]]func()
+	used          bool // the lane has had a request
+	ending        bool // streams are ended as soon as they begin
+	watched       bool // notify when the last request leaves
 }
 
 // New returns a closed gate whose waiting requests count against waitQueue. The gate calls notify, with no
-// lock held, in two cases: when a request is the first to wait at a closed gate, or has another cause than
-// the first; and when the last request to a target leaves after [Gate.Observe] or [Gate.Busy] reported some in flight.
+// lock held, in three cases: when a request is the first to wait at a closed gate, or has another cause than
+// the first; when the last request to a target leaves after [Gate.Observe] or [Gate.Busy] reported some in flight;
+// and when a kept stream is used while the gate is closed.
 func New[T comparable](waitQueue *WaitQueue, notify func()) *Gate[T] {
 	return &Gate[T]{waitQueue: waitQueue, notify: notify, lane: new(lane[T])}
 }
@@ -103,6 +105,7 @@ func (g *Gate[T]) Wait(ctx context.Context, want Want) (*Pass[T], error) {
 type Traffic struct {
 	InFlight     int  // requests to the latest target
 	Lingering    int  // requests to earlier targets, and ignored streams
+	Kept         int  // the latest target's kept streams
 	Admitted     bool // the latest target has had a request
 	Waiting      int
 	LastVisit    time.Time // when the last visit ended; zero if none has
@@ -110,14 +113,18 @@ type Traffic struct {
 	WaitingFor   Want      // what the oldest waiter asked for
 }
 
+// Open returns how many requests and streams are open, to any target.
+func (t Traffic) Open() int { return t.InFlight + t.Lingering + t.Kept }
+
 // Observe reports the traffic. If requests are in flight, the gate notifies
 // once when they have all left, so the caller need not poll.
 func (g *Gate[T]) Observe() Traffic {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	t := Traffic{InFlight: g.lane.watch(), Admitted: g.lane.used, Lingering: g.lane.ignored, Waiting: g.queue.Len(), LastVisit: g.lastVisit}
+	t := Traffic{InFlight: g.lane.watch(), Admitted: g.lane.used, Lingering: g.lane.ignored, Kept: g.lane.kept, Waiting: g.queue.Len(), LastVisit: g.lastVisit}
 	for _, l := range g.former {
-		t.Lingering += l.watch() + l.ignored
+		l.watch()
+		t.Lingering += l.open()
 	}
 	if w := g.oldest(); w != nil {
 		t.WaitingSince, t.WaitingFor = w.since, w.want
@@ -131,15 +138,19 @@ func (g *Gate[T]) Busy(target T) bool {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	l := g.laneTo(target)
-	return l != nil && l.watch()+l.ignored > 0
+	if l == nil {
+		return false
+	}
+	l.watch()
+	return l.open() > 0
 }
 
-// Count returns how many requests a target has, ignored streams included.
+// Count returns how many requests a target has, streams of every kind included.
 func (g *Gate[T]) Count(target T) int {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if l := g.laneTo(target); l != nil {
-		return l.inFlight + l.ignored
+		return l.open()
 	}
 	return 0
 }
@@ -167,16 +178,19 @@ func (g *Gate[T]) Aim(target T) {
 // setTarget makes target the latest target. The caller holds g.mu.
 func (g *Gate[T]) setTarget(target T) {
 	if next := cmp.Or(g.laneTo(target), &lane[T]{target: target}); next != g.lane {
-		g.former = slices.DeleteFunc(append(g.former, g.lane), func(l *lane[T]) bool { return l == next || l.inFlight+l.ignored == 0 })
+		g.former = slices.DeleteFunc(append(g.former, g.lane), func(l *lane[T]) bool { return l == next || l.open() == 0 })
 		g.lane = next
 	}
 }
 
 // watch returns how many requests are in flight, and arranges a notification for when they have all left.
 func (l *lane[T]) watch() int {
-	l.watched = l.inFlight+l.ignored > 0
+	l.watched = l.open() > 0
 	return l.inFlight
 }
+
+// open returns how many requests the lane has, whether or not they count as in flight.
+func (l *lane[T]) open() int { return l.inFlight + l.ignored + l.kept }
 
 // laneTo returns a target's lane, or nil. The caller holds g.mu.
 func (g *Gate[T]) laneTo(target T) *lane[T] {

@@ -265,7 +265,7 @@ func TestIgnoredStreamIsAVisitUntilItBeginsAndThenOnlyDrains(t *testing.T) {
 		g, notified := newGate(NewWaitQueue(1, 1))
 		g.Open("launch")
 		stream, began := g.Enter(true), time.Now()
-		stream.IgnoreStream()
+		stream.SetStreamRule(Ignored)
 		if g.Observe().InFlight != 1 {
 			t.Fatal("it did not count before it was a stream")
 		}

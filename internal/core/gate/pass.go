@@ -9,8 +9,23 @@ type Pass[T comparable] struct {
 	visit bool
 	paced bool // the next waiter is admitted only after this request is sent
 
-	ignorable, ignored bool // see [Pass.IgnoreStream]
+	ifStream StreamRule // how the request is to count if it becomes a stream
+	rule     StreamRule // how the request counts now
 }
+
+// StreamRule says how a stream counts, once its request has turned out to be one.
+type StreamRule int
+
+// The rules.
+const (
+	// Counted streams are in flight for as long as they are open.
+	Counted StreamRule = iota
+	// Ignored streams are not in flight, and are visits only as they open.
+	Ignored
+	// Kept streams are not in flight, but [Traffic.Kept] reports them. They are visits as
+	// they open, as they close, and at each [Pass.Touch].
+	Kept
+)
 
 // admit counts a request as in flight. The caller holds g.mu.
 func (g *Gate[T]) admit(visit bool) *Pass[T] {
@@ -29,9 +44,28 @@ func (p *Pass[T]) Sent() {
 	}
 }
 
-// IgnoreStream makes the request stop counting, both as in flight and as a
-// visit, if it turns out to be a stream. Call it before the request is sent.
-func (p *Pass[T]) IgnoreStream() { p.ignorable = true }
+// SetStreamRule says how the request counts if it turns out to be a stream. Call it before the request is sent.
+func (p *Pass[T]) SetStreamRule(rule StreamRule) { p.ifStream = rule }
+
+// Touch says that a kept stream is in use. The caller may go on to write to a frozen target,
+// since the gate's owner will thaw it.
+func (p *Pass[T]) Touch() {
+	p.gate.mu.Lock()
+	notifies := p.touch()
+	p.gate.mu.Unlock()
+	if notifies {
+		p.gate.notify()
+	}
+}
+
+// touch notes a visit over a kept stream, and reports whether to notify. The caller holds the gate's lock.
+func (p *Pass[T]) touch() (notifies bool) {
+	if p.rule != Kept || !p.visit {
+		return false
+	}
+	p.gate.lastVisit = time.Now()
+	return !p.gate.open
+}
 
 // Stream says that the request has no natural end, like a WebSocket.
 // [Gate.EndStreams] calls end, which must not block.
@@ -45,9 +79,10 @@ func (p *Pass[T]) Stream(end func()) {
 		}
 		l.streams[p] = end
 	}
-	if p.ignorable {
-		emptied, p.ignored = p.uncount(), true
-		l.ignored++
+	if p.ifStream != Counted {
+		emptied = p.uncount()
+		p.rule = p.ifStream
+		*p.counter()++
 	}
 	g.mu.Unlock()
 	if ending {
@@ -63,24 +98,32 @@ func (p *Pass[T]) Leave() {
 	p.Sent()
 	p.gate.mu.Lock()
 	delete(p.lane.streams, p)
+	touched := p.touch()
 	emptied := p.uncount()
 	p.gate.mu.Unlock()
-	if emptied {
+	if emptied || touched {
 		p.gate.notify()
 	}
 }
 
+// counter returns the lane's count that includes the request. The caller holds the gate's lock.
+func (p *Pass[T]) counter() *int {
+	switch p.rule {
+	case Ignored:
+		return &p.lane.ignored
+	case Kept:
+		return &p.lane.kept
+	case Counted:
+	}
+	return &p.lane.inFlight
+}
+
 // uncount stops counting the request, and reports whether to notify. The caller holds the gate's lock.
 func (p *Pass[T]) uncount() (emptied bool) {
-	l := p.lane
-	if p.ignored {
-		l.ignored--
-		emptied = l.watched && l.inFlight+l.ignored == 0
-	} else {
-		l.inFlight--
-		emptied = l.watched && l.inFlight == 0
-	}
-	if p.visit && !p.ignored {
+	l, counter := p.lane, p.counter()
+	*counter--
+	emptied = l.watched && *counter == 0
+	if p.visit && p.rule == Counted {
 		p.gate.lastVisit = time.Now()
 	}
 	l.watched = l.watched && !emptied

@@ -25,6 +25,7 @@ const (
 	AwakeStarting        AwakeCode = "starting"
 	AwakeSwap            AwakeCode = "swap"
 	AwakeInFlight        AwakeCode = "in_flight"
+	AwakeStreams         AwakeCode = "streams"
 	AwakeWaiting         AwakeCode = "waiting"
 	AwakeSettling        AwakeCode = "settling"
 	AwakeNeverSleeps     AwakeCode = "never_sleeps"
@@ -69,6 +70,7 @@ func (s State) AwakeReasons(in Input) []AwakeReason {
 	addIf(ready && l.scaling, AwakeReason{Code: AwakeScaling})
 	addIf(in.Now.Before(s.neededUntil) && s.Config.Dependents == 0, AwakeReason{Code: AwakeNeeded, Until: s.neededUntil})
 	addIf(in.Traffic.InFlight > 0, AwakeReason{Code: AwakeInFlight})
+	addIf(in.Traffic.Kept > 0, AwakeReason{Code: AwakeStreams})
 	addIf(in.Traffic.Waiting > 0, AwakeReason{Code: AwakeWaiting})
 	settling := AwakeReason{Code: AwakeSettling}
 	if ready && !s.settled() {
@@ -88,9 +90,9 @@ func (s State) AwakeReasons(in Input) []AwakeReason {
 	if plan.NeverSleep || s.isEvicted(in) {
 		return reasons
 	}
-	addIf(ready && s.hasIdleWindow(in), AwakeReason{Code: AwakeIdleWindow, Until: s.IdleSince(in).Add(plan.Idle)})
+	addIf(ready && s.hasIdleWindow(in), AwakeReason{Code: AwakeIdleWindow, Until: s.IdleSince(in).Add(s.IdleWindow(in))})
 	// Sleeping shortly before a timer fires would only cost another start.
-	dueSoon := !in.Timers.Due.IsZero() && !in.Timers.Due.After(lastExpiry(reasons, in.Now).Add(plan.Idle))
+	dueSoon := !in.Timers.Due.IsZero() && !in.Timers.Due.After(lastExpiry(reasons, in.Now).Add(s.IdleWindow(in)))
 	addIf(dueSoon, AwakeReason{Code: AwakeTimerDue, Subject: in.Timers.What})
 	return reasons
 }
@@ -113,7 +115,7 @@ func (s State) firmAwakeReasons(in Input) (reasons []AwakeReason) {
 	if s.Config.Dependents > 0 {
 		reasons = append(reasons, AwakeReason{Code: AwakeNeeded, Subject: string(s.Config.Dependent)})
 	}
-	if in.Now.Before(in.Timers.WarmUntil) && !s.isEvicted(in) {
+	if in.Now.Before(in.Timers.WarmUntil) && !s.isPressed(in) {
 		reasons = append(reasons, AwakeReason{Code: AwakeWarm, Until: in.Timers.WarmUntil})
 	}
 	return reasons
@@ -148,7 +150,7 @@ func (s State) hasIdleWindow(in Input) bool {
 // IdleSince returns when the idle window began: at the end of the last visit,
 // or at a later event that restarts the window.
 func (s State) IdleSince(in Input) time.Time {
-	return slices.MaxFunc([]time.Time{in.Traffic.LastVisit, s.windowFrom, s.Launch.ReadyAt}, time.Time.Compare)
+	return latest(in.Traffic.LastVisit, s.windowFrom, s.Launch.ReadyAt)
 }
 
 // Timers summarises an instance's timers and warm periods. Its times are wall-clock times.

@@ -29,6 +29,9 @@ type Config struct {
 	// Dependents counts the instances that have a launch which needs this one. Dependent names one of them.
 	Dependents int
 	Dependent  name.Instance
+	// DependentsRest is [Running] unless all of those launches hibernate, and none shares this instance
+	// with others. It is then [CatchingUp] if any of them is, and otherwise [PagedOut].
+	DependentsRest Rest
 
 	AutosleepOff bool
 	AutowakeOff  bool
@@ -38,6 +41,7 @@ type Config struct {
 type Plan struct {
 	Idle       time.Duration
 	Nap        time.Duration // zero for never
+	Hibernate  time.Duration // likewise
 	NeverSleep bool
 	// WatchesWork says that the server stays up while it uses the CPU or the disk.
 	WatchesWork bool

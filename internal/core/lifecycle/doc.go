@@ -15,7 +15,7 @@
 //	asleep    Absent
 //	waking    Starting, Rechecking
 //	awake     Serving, Proving, CancellingProof
-//	napping   Napping
+//	napping   Napping; hibernating, once the launch has given its memory back
 //	stopping  Draining, Recording, Stopping
 //
 // An instance with no server may instead be stopped by a user, or down because no
@@ -33,6 +33,7 @@
 //	Record             -> Recorded
 //	Check              -> Checked
 //	Measure            -> Measured
+//	SetRest            -> Paged, Resumed or Disturbed
 //	CloseGateIfIdle    -> Idled or Look
 //	Prove              -> Proved
 //	CancelProof        -> ProofCancelled
@@ -86,9 +87,10 @@
 //	awake.go      what keeps an instance awake
 //	sleep.go      when to sleep, and the stages of every stop
 //	nap.go        when to freeze and thaw
+//	hibernate.go  when a nap gives its memory back
 //	work.go       measuring background work before a sleep or a nap
 //	proof.go      asking the app whether it may sleep
-//	evict.go      sleeping early to free memory
+//	evict.go      sleeping or hibernating early, to free memory
 //	firstrun.go   choosing the target, and the course of its first run
 //	swap.go       hold or overlap, and switching the gate
 //	former.go     stopping the servers that have been replaced

@@ -68,12 +68,13 @@ type Measure struct {
 	Span     time.Duration
 }
 
-// Freeze suspends a server and its workers for a nap. If that fails, the outcome is [Disturbed].
-type Freeze struct{ Launches []name.ID }
-
-// Thaw resumes frozen launches. Every later effect on them, and every request,
-// waits until the thaw is complete.
-type Thaw struct{ Launches []name.ID }
+// SetRest freezes, pages out or thaws a server and its workers. If a freeze fails, the outcome is [Disturbed].
+// Otherwise that of [PagedOut] is [Paged], and that of [Running] is [Resumed]. Every later effect on
+// the launches, and every request, waits until a thaw is complete.
+type SetRest struct {
+	Launches []name.ID
+	Rest     Rest
+}
 
 // SetAlarm replaces the instance's alarm. The alarm must be stored no later than this step's [Record].
 type SetAlarm struct{ Alarm Alarm }
@@ -118,9 +119,8 @@ type Answer struct {
 	Err   error
 }
 
-func (Freeze) effect()          {}
+func (SetRest) effect()         {}
 func (Measure) effect()         {}
-func (Thaw) effect()            {}
 func (Undo) effect()            {}
 func (Check) effect()           {}
 func (ExtendWaits) effect()     {}
@@ -147,7 +147,7 @@ type UserEvent struct {
 	Kind Kind
 	Reason
 	Release name.Release
-	Took    time.Duration // of a start or a migration; zero otherwise
+	Took    time.Duration // of a start, a migration, a page-out or a thaw; zero otherwise
 	// Vacant says that a failure has left the instance with no server.
 	Vacant bool
 }

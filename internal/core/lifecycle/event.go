@@ -104,6 +104,8 @@ func (e Unreachable) apply(m *machine) {
 // Idled says that [CloseGateIfIdle] closed the gate.
 type Idled struct {
 	Sleep Cause // why the launch is to sleep; empty for a nap
+	// LastVisit is the gate's last visit as it closed for a nap. This step's [Input] may already have a later one.
+	LastVisit time.Time
 }
 
 func (e Idled) apply(m *machine) {
@@ -111,7 +113,7 @@ func (e Idled) apply(m *machine) {
 	if e.Sleep != "" {
 		m.drain(e.Sleep)
 	} else {
-		m.nap()
+		m.nap(e.LastVisit)
 	}
 }
 

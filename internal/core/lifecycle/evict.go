@@ -1,5 +1,7 @@
 package lifecycle
 
+import "time"
+
 // Evicted asks an instance that is [State.Evictable] to sleep now, to free memory. Eviction overrides only the
 // idle window, a warm period and a timer that is due soon. A visitor or an objection from the app cancels it.
 type Evicted struct{}
@@ -20,13 +22,41 @@ func (s State) Evictable(in Input) bool {
 	return ok && !at.After(in.Now)
 }
 
-// IsYielding reports whether the instance has been evicted, and will sleep
-// unless the measurement in progress finds it working.
-func (s State) IsYielding(in Input) bool { return s.isEvicted(in) && s.Launch.idle.work.measuring }
+// Crowded asks an instance that [State.CanHibernateNow] to do so, to free memory. It overrides what [Evicted] does.
+type Crowded struct{}
 
-// isEvicted reports whether the launch has been evicted, and nobody has used it since.
-func (s State) isEvicted(in Input) bool {
-	return !s.Launch.idle.evictedAt.IsZero() && !s.IdleSince(in).After(s.Launch.idle.evictedAt)
+func (Crowded) apply(m *machine) {
+	if m.CanHibernateNow(m.Input) {
+		m.Launch.idle.crowdedAt = m.Now
+	}
+}
+
+// CanHibernateNow reports whether the instance would begin to hibernate at once if it were [Crowded].
+func (s State) CanHibernateNow(in Input) bool {
+	if stage := s.Launch.Stage; stage != Serving && stage != Napping || s.Hibernation().IsWanted || s.SleepsInstead(in) != nil {
+		return false
+	}
+	s.Launch.idle.crowdedAt = in.Now
+	at, ok := s.HibernatesAt(in)
+	return ok && !at.After(in.Now)
+}
+
+// IsYielding reports whether the instance is on its way to giving its memory back,
+// unless a measurement in progress finds it working.
+func (s State) IsYielding(in Input) bool {
+	h := s.Hibernation()
+	return h.IsUnderWay() || s.isEvicted(in) && h.IsPagedOut || s.isPressed(in) && s.Launch.Stage == Serving && s.Launch.idle.work.measuring
+}
+
+// isPressed reports whether the launch has been asked for its memory in either way, and nobody has used it since.
+func (s State) isPressed(in Input) bool { return s.isEvicted(in) || s.isCrowded(in) }
+
+func (s State) isEvicted(in Input) bool { return s.isUnusedSince(s.Launch.idle.evictedAt, in) }
+
+func (s State) isCrowded(in Input) bool { return s.isUnusedSince(s.Launch.idle.crowdedAt, in) }
+
+func (s State) isUnusedSince(then time.Time, in Input) bool {
+	return !then.IsZero() && !s.IdleSince(in).After(then)
 }
 
 // sleepCause returns the cause of an automatic sleep that begins now.

@@ -26,6 +26,8 @@ func (s State) Explain(r AwakeReason, in Input) string {
 		return "it is swapping: " + cmp.Or(s.Pending(in), "an old launch is draining")
 	case AwakeInFlight:
 		return human.Count(in.Traffic.InFlight, "request is", "requests are") + " in flight"
+	case AwakeStreams:
+		return human.Count(in.Traffic.Kept, "connection is", "connections are") + " open"
 	case AwakeWaiting:
 		return human.Count(in.Traffic.Waiting, "request is", "requests are") + " waiting"
 	case AwakeSettling:
@@ -40,7 +42,7 @@ func (s State) Explain(r AwakeReason, in Input) string {
 	case AwakeJournal:
 		return "the journal could not record a change: " + s.writes.err.Error()
 	case AwakeIdleWindow:
-		return fmt.Sprintf("%s of its %s idle window is left", left, human.Duration(s.Plan().Idle))
+		return fmt.Sprintf("%s of its %s idle window is left", left, human.Duration(s.IdleWindow(in)))
 	case AwakeCancellingProof:
 		return "its sleep was cancelled, and requests wait until it accepts work again"
 	case AwakeTimerDue:

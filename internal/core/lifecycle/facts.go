@@ -37,6 +37,8 @@ type Facts struct {
 	Alarm   *Alarm `json:"alarm,omitzero"`
 	// DeadlinesUnknown is set while an app that keeps time may have deadlines that the node does not know.
 	DeadlinesUnknown bool `json:"unproven,omitzero"`
+
+	SlowResume *SlowResume `json:"slow_resume,omitzero"`
 }
 
 // Unfinished reports whether a node that finds these facts at startup may have work to resume.

@@ -6,20 +6,22 @@ type Kind string
 
 // The kinds that [Step] writes.
 const (
-	Woke     Kind = "wake"    // a server became ready
-	Slept    Kind = "sleep"   // the instance went to sleep
-	Napped   Kind = "nap"     // the server was frozen
-	Thawed   Kind = "thaw"    // a frozen server runs again
-	Swapped  Kind = "swap"    // a new server replaced the old one
-	Stopped  Kind = "stop"    // the instance stopped for another reason than sleep
-	Halted   Kind = "halt"    // a failed first run halted a rollout
-	Rescaled Kind = "scale"   // the number of replicas changed
-	Migrated Kind = "migrate" // a migration ran
-	NotWoken Kind = "fail"    // a launch did not start
-	Crashed  Kind = "crash"   // a launch that had been running exited by itself
-	Restored Kind = "restore" // the instance's data was put back as it had been
-	Adopted  Kind = "adopt"   // a new node process adopted a running launch
-	WentDown Kind = "down"    // no release may run on the instance
+	Woke       Kind = "wake"      // a server became ready
+	Slept      Kind = "sleep"     // the instance went to sleep
+	Napped     Kind = "nap"       // the server was frozen
+	Thawed     Kind = "thaw"      // a server runs again after a nap
+	Hibernated Kind = "hibernate" // a frozen server has given its memory back
+	PagedIn    Kind = "resume"    // a server runs again after a hibernation
+	Swapped    Kind = "swap"      // a new server replaced the old one
+	Stopped    Kind = "stop"      // the instance stopped for another reason than sleep
+	Halted     Kind = "halt"      // a failed first run halted a rollout
+	Rescaled   Kind = "scale"     // the number of replicas changed
+	Migrated   Kind = "migrate"   // a migration ran
+	NotWoken   Kind = "fail"      // a launch did not start
+	Crashed    Kind = "crash"     // a launch that had been running exited by itself
+	Restored   Kind = "restore"   // the instance's data was put back as it had been
+	Adopted    Kind = "adopt"     // a new node process adopted a running launch
+	WentDown   Kind = "down"      // no release may run on the instance
 )
 
 // The kinds that the data service writes.

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/torpor-host/torpor/internal/core/name"
 	"github.com/torpor-host/torpor/internal/core/rollout"
 )
 
@@ -17,6 +18,8 @@ type Recovered struct {
 	// Needed says that a launch which was found running needs this instance. That launch
 	// counts among Config.Dependents only once the node has finished starting.
 	Needed bool
+	// Hibernating lists the launches that were found hibernating. The others have been thawed.
+	Hibernating []name.ID
 }
 
 // startUpGrace is how long a recovered dependency stays awake for a dependent that has yet to claim it again.
@@ -75,6 +78,23 @@ func (e Recovered) apply(m *machine) {
 		m.stop(m.Facts.Ending)
 	default:
 		m.resume(nil)
+	}
+	m.recoverHibernation(e.Hibernating)
+}
+
+// recoverHibernation lets the current server and its workers go on hibernating, if
+// all of them were. It thaws every other hibernator.
+func (m *machine) recoverHibernation(hibernating []name.ID) {
+	isAwake := func(id name.ID) bool { return !slices.Contains(hibernating, id) }
+	thawed := hibernating
+	if together := m.serverAndWorkers(); m.Launch.Stage == Serving && !slices.ContainsFunc(together, isAwake) {
+		m.Launch.Stage = Napping
+		m.Launch.nap.hibernation = Hibernation{IsWanted: true, IsPagedOut: true}
+		m.announce(UserEvent{Kind: Hibernated, Reason: Reason{Cause: ByRestart}})
+		thawed = slices.DeleteFunc(slices.Clone(hibernating), func(id name.ID) bool { return slices.Contains(together, id) })
+	}
+	if len(thawed) > 0 {
+		m.effects = slices.Insert(m.effects, 0, Effect(SetRest{Launches: thawed, Rest: Running}))
 	}
 }
 

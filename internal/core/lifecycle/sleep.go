@@ -55,7 +55,7 @@ func (m *machine) closeGateWhenIdle() {
 			m.do(CloseGateIfIdle{LastVisit: m.Traffic.LastVisit, Then: Idled{Sleep: m.sleepCause()}})
 		}
 	case naps && m.isQuietAt(napAt):
-		m.do(CloseGateIfIdle{LastVisit: m.Traffic.LastVisit})
+		m.do(CloseGateIfIdle{LastVisit: m.Traffic.LastVisit, Then: Idled{LastVisit: m.Traffic.LastVisit}})
 	}
 }
 
@@ -131,12 +131,12 @@ func (m *machine) stillIdle() bool {
 // When the drain time runs out, a sleep is cancelled, and any other stop goes ahead.
 func (m *machine) finishDrain() {
 	l := &m.Launch
-	if m.Traffic.InFlight > 0 {
+	if open := m.Traffic.InFlight + m.Traffic.Kept; open > 0 {
 		if !m.reached(l.stop.closedAt.Add(m.DrainTime())) {
 			return
 		}
 		if l.stop.cause.isSleep() {
-			m.resume(errStillBusy(m.Traffic.InFlight, m.DrainTime()))
+			m.resume(errStillBusy(open, m.DrainTime()))
 			return
 		}
 	}
@@ -247,6 +247,7 @@ func (m *machine) finishStop() {
 // forgetLaunch drops the current server, and all state that concerned only that server.
 func (m *machine) forgetLaunch() {
 	m.answerSleep(nil)
+	m.announceThaw()
 	m.Launch = Launch{}
 	m.Facts.Launch = 0
 	m.Facts.Ending = ""

@@ -40,6 +40,8 @@ type State struct {
 	neededUntil    time.Time // a dependency stays awake until then, after its last dependent has gone
 	pauses         []workerPause
 
+	thawing UserEvent // a thaw that has yet to be announced; zero if there is none
+
 	proofCount             uint64    // numbers the proofs
 	objection              Objection // the app's objection to the last proof
 	objectedAt, askAgainAt time.Time
@@ -75,15 +77,19 @@ type Launch struct {
 	settleFrom  time.Time // when the server, or the last of its workers, came up
 
 	idle  idleProgress
+	nap   napProgress
 	proof proofProgress
 	stop  stopProgress
 }
 
 // idleProgress is what a serving launch keeps while it approaches a sleep or a nap.
 type idleProgress struct {
-	work       work
-	napAgainAt time.Time // the launch does not nap before then
-	evictedAt  time.Time // when the launch was asked to free its memory; zero if it was not
+	work        work
+	napAgainAt  time.Time // the launch does not nap before then
+	evictedAt   time.Time // when the launch was asked to sleep, to free its memory; zero if it was not
+	crowdedAt   time.Time // likewise, to hibernate
+	hasTurn     bool      // see [State.HasStopTurn]
+	slowResumes int       // how many resumes in a row were slower than the start
 }
 
 // proofProgress follows a launch through the stages Proving and CancellingProof.
@@ -121,7 +127,7 @@ const (
 	Absent          Stage = iota
 	Starting              // spawned or about to be; not yet ready
 	Serving               // the gate is open to the launch
-	Napping               // the launch and its workers are frozen, and requests wait
+	Napping               // the launch and its workers are at [Rest], and requests wait
 	Rechecking            // the launch refused a connection, and must pass its readiness check again
 	Standby               // a newer launch has the gate, and returns it on failure
 	Draining              // the launch gets no more requests; those in flight may finish
@@ -136,15 +142,21 @@ type Phase string
 
 // The phases.
 const (
-	PhaseAsleep   Phase = "asleep"
-	PhaseWaking   Phase = "waking"
-	PhaseAwake    Phase = "awake"
-	PhaseNapping  Phase = "napping"
-	PhaseStopping Phase = "stopping"
-	PhaseParked   Phase = "parked" // asleep, with its data in the bucket only
-	PhaseStopped  Phase = "stopped"
-	PhaseDown     Phase = "down"
+	PhaseAsleep      Phase = "asleep"
+	PhaseWaking      Phase = "waking"
+	PhaseAwake       Phase = "awake"
+	PhaseNapping     Phase = "napping"
+	PhaseHibernating Phase = "hibernating" // napping, with its memory given back
+	PhaseStopping    Phase = "stopping"
+	PhaseParked      Phase = "parked" // asleep, with its data in the bucket only
+	PhaseStopped     Phase = "stopped"
+	PhaseDown        Phase = "down"
 )
+
+// IsResident reports whether an instance in phase p has a server that is ready, whether or not it is frozen.
+func (p Phase) IsResident() bool {
+	return p == PhaseAwake || p == PhaseNapping || p == PhaseHibernating
+}
 
 // Phase returns the instance's phase.
 func (s State) Phase() Phase {
@@ -154,6 +166,9 @@ func (s State) Phase() Phase {
 	case Serving, Proving, CancellingProof:
 		return PhaseAwake
 	case Napping:
+		if s.Hibernation().IsPagedOut {
+			return PhaseHibernating
+		}
 		return PhaseNapping
 	case Draining, Recording, Stopping, Standby, Absent:
 	}

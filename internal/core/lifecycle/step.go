@@ -25,6 +25,10 @@ type Input struct {
 	// have to count them, so it is called only after a failure. Nil means none.
 	Tolerance func(name.Release) int
 
+	// TakeStopTurn reports whether a hibernator may be stopped now, and if so takes one of the node's
+	// turns for that. The caller frees the turn once [State.HasStopTurn] is false. Nil means that it may.
+	TakeStopTurn func() bool
+
 	// AppRollout and RolloutQueue are shared by the app's instances. Nothing else may change
 	// them until the caller has stored this step's [Record] and [State.Claim].
 	AppRollout   rollout.AppState
@@ -114,6 +118,7 @@ func (m *machine) announce(n UserEvent) {
 	if n.Release == 0 {
 		n.Release = m.Launch.Version.Release
 	}
+	m.announceThaw() // The thaw came first.
 	m.events = append(m.events, n)
 }
 

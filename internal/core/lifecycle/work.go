@@ -47,7 +47,8 @@ func (e Measured) apply(m *machine) {
 	case e.Work == "":
 		l.idle.work.quietAt = m.Now
 	default:
-		l.idle.work.found, l.idle.evictedAt = e.Work, time.Time{}
+		l.idle.work.found = e.Work
+		l.idle.evictedAt, l.idle.crowdedAt = time.Time{}, time.Time{}
 	}
 }
 
@@ -72,7 +73,7 @@ func (m *machine) followWork() {
 		return
 	}
 	span := maxWorkSpan
-	for _, window := range []time.Duration{m.Plan().Idle, m.Plan().Nap} {
+	for _, window := range []time.Duration{m.Plan().Idle, m.Plan().Nap, m.Plan().Hibernate} {
 		if window > 0 {
 			span = min(span, max(window, minBusySpan))
 		}

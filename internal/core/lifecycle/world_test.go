@@ -71,6 +71,8 @@ type world struct {
 	preparing                 name.ID       // the launch that has yet to report Prepared
 	slowSnapshots             bool          // the test, and not the world, ends the preparation
 	measuring                 time.Duration // the span of the measurement under way
+	resumeTime                time.Duration
+	hasNoStopTurn             bool
 	alarm                     Alarm
 	stored                    Facts    // what the journal holds
 	unwritten                 []Record // what it has yet to write
@@ -103,6 +105,7 @@ func awakeWorld(t failer) *world {
 
 func (w *world) input() Input {
 	in := Input{Now: w.now, Traffic: w.traffic, Timers: w.timers, HasData: w.hasData, FreshID: w.nextID, AppRollout: w.appRollout, RolloutQueue: &w.queue}
+	in.TakeStopTurn = func() bool { return !w.hasNoStopTurn }
 	for _, p := range w.older {
 		if w.lingering > 0 {
 			in.Busy = append(in.Busy, p.ID)
@@ -188,7 +191,7 @@ func (w *world) carryOut(effect Effect) Event {
 		}
 		w.open, w.refusal = false, ""
 	case CloseGateIfIdle:
-		if w.traffic.InFlight+w.traffic.Waiting > 0 || !w.open || w.now.Sub(w.traffic.LastVisit) < map[Cause]time.Duration{"": w.config.Nap, ByIdleness: w.config.Idle}[e.Then.Sleep] {
+		if w.traffic.InFlight+w.traffic.Waiting > 0 || !w.open || w.now.Sub(w.traffic.LastVisit) < map[Cause]time.Duration{"": w.config.Nap, ByIdleness: w.state.IdleWindow(w.input())}[e.Then.Sleep] {
 			w.t.Fatalf("decided to sleep with %+v at %v", w.traffic, w.now)
 		}
 		w.open = false
@@ -217,15 +220,8 @@ func (w *world) carryOutOther(effect Effect) Event {
 		aux := &w.auxLaunches[slices.IndexFunc(w.auxLaunches, func(s AuxLaunch) bool { return s.ID == e.ID })]
 		aux.stopping = true
 		w.note("signal %s", aux.Name)
-	case Freeze:
-		if w.open || !w.state.settled() || len(w.state.firmAwakeReasons(w.input())) > 0 {
-			w.t.Fatalf("frozen while in use: %+v", w.state)
-		}
-		w.find(e.Launches[0]).frozen = true
-		w.note("freeze %d", len(e.Launches))
-	case Thaw:
-		w.find(e.Launches[0]).frozen = false
-		w.note("thaw %d", len(e.Launches))
+	case SetRest:
+		return w.setRest(e)
 	case Prove:
 		if w.drained || w.find(e.Launch).frozen {
 			w.t.Fatalf("asked an app that is still drained: %+v", w.state)
@@ -262,6 +258,24 @@ func (w *world) carryOutOther(effect Effect) Event {
 	case Answer:
 		delete(w.pending, e.Order)
 		w.note("answer %v", e.Err)
+	}
+	return nil
+}
+
+func (w *world) setRest(e SetRest) Event {
+	w.t.Helper()
+	isInUse := slices.ContainsFunc(w.state.firmAwakeReasons(w.input()), func(r AwakeReason) bool {
+		return r.Code != AwakeNeeded || w.config.DependentsRest == Running
+	})
+	if e.Rest != Running && (w.open || !w.state.settled() || isInUse) {
+		w.t.Fatalf("frozen while in use: %+v", w.state)
+	}
+	if p := w.find(e.Launches[0]); p != nil {
+		p.frozen = e.Rest == Frozen || e.Rest == PagedOut
+	}
+	w.note("%s %d", map[Rest]string{Running: "thaw", Frozen: "freeze", PagedOut: "page out", CatchingUp: "catch up"}[e.Rest], len(e.Launches))
+	if e.Rest == Running {
+		return Resumed{Launch: e.Launches[0], Took: w.resumeTime}
 	}
 	return nil
 }

@@ -69,19 +69,22 @@ func Default() *Manifest {
 		Hosts:        []name.Host{},
 		InstanceHost: "{instance}.{app}.{domain}",
 		Env:          Env{},
-		Sleep:        Sleep{Idle: Duration(15 * time.Minute), Nap: Never, Streams: CountStreams, Working: CountWork, Ignore: []Ignore{}, Warm: []schedule.Window{}},
-		Data:         Data{Keep: []Place{}, Scratch: []Place{}, CopyEvery: Duration(5 * time.Minute), ParkAfter: Never},
-		Mounts:       []Mount{},
-		Statics:      []Static{},
-		Public:       true,
-		Needs:        []Need{},
-		TCP:          []TCP{},
-		Scale:        defaultScale,
-		Schedules:    []Schedule{},
-		Workers:      []Worker{},
-		Wake:         Wake{MaxWait: Duration(time.Minute), PageAfter: Duration(2 * time.Second)},
-		Ready:        Ready{Check: CheckHTTP, Path: "/", Timeout: Duration(5 * time.Minute)},
-		Stop:         Stop{Signal: "TERM", Grace: Duration(20 * time.Second)},
+		Sleep: Sleep{
+			Idle: Duration(15 * time.Minute), Nap: Never, Hibernate: Never, MaxFrozen: Duration(10 * time.Minute),
+			Streams: CountStreams, Working: CountWork, Ignore: []Ignore{}, Warm: []schedule.Window{},
+		},
+		Data:      Data{Keep: []Place{}, Scratch: []Place{}, CopyEvery: Duration(5 * time.Minute), ParkAfter: Never},
+		Mounts:    []Mount{},
+		Statics:   []Static{},
+		Public:    true,
+		Needs:     []Need{},
+		TCP:       []TCP{},
+		Scale:     defaultScale,
+		Schedules: []Schedule{},
+		Workers:   []Worker{},
+		Wake:      Wake{MaxWait: Duration(time.Minute), PageAfter: Duration(2 * time.Second)},
+		Ready:     Ready{Check: CheckHTTP, Path: "/", Timeout: Duration(5 * time.Minute)},
+		Stop:      Stop{Signal: "TERM", Grace: Duration(20 * time.Second)},
 		Deploy: Deploy{
 			Swap: SwapAuto, Settle: Duration(10 * time.Second), Drain: Duration(30 * time.Second),
 			HoldTimeout: Duration(5 * time.Minute), Concurrency: 1, Snapshot: true, OnFailure: AutoRestore,
@@ -117,12 +120,14 @@ const (
 
 // Sleep says when an instance sleeps.
 type Sleep struct {
-	Idle    Duration          `toml:"idle" json:"idle"` // may be Never
-	Nap     Duration          `toml:"nap" json:"nap"`   // Never, unless it is set
-	Streams Streams           `toml:"streams" json:"streams"`
-	Working Working           `toml:"working" json:"working"`
-	Ignore  []Ignore          `toml:"ignore" json:"ignore"`
-	Warm    []schedule.Window `toml:"warm" json:"warm"`
+	Idle      Duration          `toml:"idle" json:"idle"`             // may be Never
+	Nap       Duration          `toml:"nap" json:"nap"`               // Never, unless it is set
+	Hibernate Duration          `toml:"hibernate" json:"hibernate"`   // likewise
+	MaxFrozen Duration          `toml:"max_frozen" json:"max_frozen"` // how long a nap or a hibernation lasts before the app's timers get to run
+	Streams   Streams           `toml:"streams" json:"streams"`
+	Working   Working           `toml:"working" json:"working"`
+	Ignore    []Ignore          `toml:"ignore" json:"ignore"`
+	Warm      []schedule.Window `toml:"warm" json:"warm"`
 	// IdleCommand, if there is one, must exit 0 before each sleep.
 	IdleCommand Command `toml:"idle_command" json:"idle_command"`
 	// NextDue, unless empty, is the path that says when the app next has work.
@@ -136,6 +141,7 @@ type Streams string
 const (
 	CountStreams  Streams = "count"
 	IgnoreStreams Streams = "ignore"
+	KeepStreams   Streams = "keep" // A quiet stream prevents a sleep, but not a nap.
 )
 
 // Working says whether use of the CPU or the disk keeps an instance awake.

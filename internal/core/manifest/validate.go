@@ -143,7 +143,9 @@ func (s Sleep) validate() error {
 	return cmp.Or(
 		checkDurationOrNever("sleep.idle", s.Idle, minIdle, day),
 		checkDurationOrNever("sleep.nap", s.Nap, minNap, day),
-		checkChoice("sleep.streams", s.Streams, CountStreams, IgnoreStreams),
+		checkDurationOrNever("sleep.hibernate", s.Hibernate, minNap, day),
+		checkDuration("sleep.max_frozen", s.MaxFrozen, minMaxFrozen, day),
+		checkChoice("sleep.streams", s.Streams, CountStreams, IgnoreStreams, KeepStreams),
 		checkChoice("sleep.working", s.Working, CountWork, IgnoreWork),
 		checkCommand("sleep.idle_command", s.IdleCommand),
 		s.checkNextDue(),

@@ -89,8 +89,16 @@ func (s *Server) try(ctx context.Context, r *request, rule *manifest.Ignore) (ow
 
 func (s *Server) deliver(ctx context.Context, r *request, pass *Pass) error {
 	defer pass.Leave()
-	if r.manifest.Sleep.Streams == manifest.IgnoreStreams {
-		pass.IgnoreStream()
+	switch r.manifest.Sleep.Streams {
+	case manifest.IgnoreStreams:
+		pass.SetStreamRule(gate.Ignored)
+	case manifest.KeepStreams:
+		if !pass.Target().IsRemote() { // Otherwise this node's new process keeps the stream.
+			pass.SetStreamRule(gate.Kept)
+			r.exchange.Touch = pass.Touch
+			defer func() { r.exchange.Touch = nil }() // Another attempt has another pass.
+		}
+	case manifest.CountStreams:
 	}
 	return s.send(ctx, r, pass)
 }

@@ -32,6 +32,9 @@ type Exchange struct {
 	Spelling *Spelling
 	// FromEdge says that another edge forwarded the request, and so may be sent [CauseHeader].
 	FromEdge bool
+	// Touch, unless nil, has a stream kept alive while the app is frozen (websocket.go and eventstream.go).
+	// It is called for each piece of the stream that is more than a heartbeat, before the piece is passed on.
+	Touch func()
 	// Reason and Cause are set if another edge has given an answer of its own: see [ReasonHeader] and [CauseHeader].
 	Reason, Cause string
 
@@ -40,8 +43,9 @@ type Exchange struct {
 	target  string // the request target, as the visitor wrote it
 	upgrade string // the protocol asked for, if any
 	body    body
-	resets  int  // how often the request has been resent after errReset
-	remote  bool // the latest target was another edge
+	events  *eventStream // nil unless the response is an event stream that is kept alive
+	resets  int          // how often the request has been resent after errReset
+	remote  bool         // the latest target was another edge
 }
 
 // NewExchange prepares to proxy r. It reads nothing of the body, and returns
@@ -137,6 +141,10 @@ func (x *Exchange) expectsContinue() bool {
 }
 
 func (x *Exchange) flush() {
+	if x.events != nil {
+		x.events.mu.Lock()
+		defer x.events.mu.Unlock()
+	}
 	if f, ok := x.w.(http.Flusher); ok {
 		f.Flush()
 	}

@@ -3,6 +3,7 @@ package proxy
 import (
 	"errors"
 	"fmt"
+	"io"
 	"maps"
 	"net/http"
 	"strconv"
@@ -36,12 +37,19 @@ func (x *Exchange) relay(resp *http.Response, spelling *Spelling, pass Pass, cut
 
 	var ended *atomic.Bool
 	stream = len(contentType) > 0 && hasPrefix(contentType[0], "text/event-stream")
+	var visitor io.Writer = (*counted)(x)
+	if stream && x.Touch != nil {
+		x.events = x.keepEventStream(resp)
+		visitor = x.events
+	}
 	if stream {
 		flag := new(atomic.Bool)
 		ended = flag
 		pass.Stream(func() { flag.Store(true); cut() })
 	}
-	if err := copyBody((*counted)(x), resp.Body); err != nil {
+	err = copyBody(visitor, resp.Body)
+	x.events.end()
+	if err != nil {
 		if stream && ended.Load() {
 			return true, nil // A browser reconnects when an event stream ends.
 		}

@@ -39,13 +39,21 @@ func (x *Exchange) tunnel(resp *http.Response, app *conn, pass Pass) error {
 	head := bytes.NewBufferString("HTTP/1.1 101 Switching Protocols\r\n")
 	_ = resp.Header.Write(head) // A buffer takes any write.
 	head.WriteString("\r\n")
-	head.Write(pending(app.reader))
-	account := x.body.account
-	account.Sent(int64(app.reader.Buffered()))
+	fromVisitor, fromApp, account := pending(buffered.Reader), pending(app.reader), x.body.account
 
-	t := &splice{visitor: visitor, app: app.Conn, timeout: halfOpenOther}
-	if strings.EqualFold(protocol, "websocket") {
+	t := &splice{visitor: visitor, app: app.Conn, timeout: halfOpenOther, touch: x.Touch}
+	isWebSocket := strings.EqualFold(protocol, "websocket")
+	if isWebSocket {
 		t.timeout = halfOpenWebSocket
+	}
+	if isWebSocket && x.Touch != nil {
+		var done func()
+		t.visitor, t.app, done = keepWebSocket(t.visitor, t.app, fromVisitor, fromApp)
+		defer done()
+		fromVisitor = nil
+	} else {
+		head.Write(fromApp)
+		account.Sent(int64(len(fromApp)))
 	}
 	defer t.close()
 	// The head goes first, since all that follows may end the connection at once.
@@ -56,7 +64,7 @@ func (x *Exchange) tunnel(resp *http.Response, app *conn, pass Pass) error {
 	_ = visitor.SetWriteDeadline(time.Time{})
 	pass.Stream(t.close)
 	var toApp sync.WaitGroup
-	toApp.Go(func() { t.pump(t.app, t.visitor, pending(buffered.Reader), account.Received) })
+	toApp.Go(func() { t.pump(t.app, t.visitor, fromVisitor, account.Received) })
 	t.pump(t.visitor, t.app, nil, account.Sent)
 	toApp.Wait()
 	return nil
@@ -72,6 +80,7 @@ func pending(r *bufio.Reader) []byte {
 type splice struct {
 	visitor, app net.Conn
 	timeout      time.Duration
+	touch        func() // see [Exchange.Touch]
 	halfClosed   atomic.Bool
 }
 
@@ -102,6 +111,9 @@ func (t *splice) pump(dst, src net.Conn, first []byte, count func(bytes int64)) 
 		var n int
 		n, readErr = src.Read(buffer[:])
 		data = buffer[:n]
+		if t.touch != nil {
+			t.touch()
+		}
 	}
 	half, ok := dst.(interface{ CloseWrite() error })
 	if !errors.Is(readErr, io.EOF) || !ok || half.CloseWrite() != nil {

@@ -21,11 +21,17 @@ const (
 	bulk = 256 << 10
 )
 
-// splice copies both ways until both have ended.
-func splice(client, app net.Conn, account usage.Account) {
+// splice copies both ways until both have ended. It calls touch after each piece, and at each end.
+func splice(client, app net.Conn, account usage.Account, touch func()) {
+	touching := func(count func(int64)) func(int64) {
+		return func(bytes int64) {
+			touch()
+			count(bytes)
+		}
+	}
 	var toApp sync.WaitGroup
-	toApp.Go(func() { pump(app, client, account.Received) })
-	pump(client, app, account.Sent)
+	toApp.Go(func() { pump(app, client, touching(account.Received)) })
+	pump(client, app, touching(account.Sent))
 	toApp.Wait()
 }
 

@@ -193,8 +193,15 @@ func (s *Server) join(gates Gates, client *net.TCPConn, target Target, pass *gat
 	if target.Index > 0 || target.Index == 0 && m.Serves() {
 		port = m.TCP[target.Index].Port
 	}
-	if m.Sleep.Streams == manifest.IgnoreStreams {
-		pass.IgnoreStream()
+	touch := func() {}
+	switch {
+	case !target.Visit: // The app at the other end keeps this instance from being frozen, unless it is frozen too.
+		pass.SetStreamRule(gate.Kept)
+	case m.Sleep.Streams == manifest.KeepStreams:
+		pass.SetStreamRule(gate.Kept)
+		touch = pass.Touch
+	case m.Sleep.Streams == manifest.IgnoreStreams:
+		pass.SetStreamRule(gate.Ignored)
 	}
 	return pass.Target().Splice(s.open, port, target.Visit, func(app net.Conn) {
 		pass.Sent()
@@ -211,6 +218,6 @@ func (s *Server) join(gates Gates, client *net.TCPConn, target Target, pass *gat
 			account = usage.Account{Tally: s.usage, Instance: target.Instance}
 		}
 		account.Request()
-		splice(client, app, account)
+		splice(client, app, account, touch)
 	})
 }

@@ -51,9 +51,6 @@ type Launch interface {
 	Freeze() error
 	Thaw() error
 
-	// PageOut asks the kernel to swap out what it can of the launch's memory.
-	PageOut(context.Context) error
-
 	// Exited is closed once the launch's first process has ended. Exit then says how.
 	Exited() <-chan struct{}
 	Exit() Exit
@@ -118,6 +115,8 @@ type Spec struct {
 
 	// Limits are in force before any of the command's code runs, or else Start fails.
 	Limits manifest.Limits
+	// MayHibernate gives a process a memory account of its own, where the machine allows that. A container always has one.
+	MayHibernate bool
 
 	// Reach says who may connect to the launch, and which instances it may connect to.
 	Reach Reach
@@ -140,8 +139,9 @@ type Spec struct {
 
 // Usage is what a launch has used.
 type Usage struct {
-	CPU    time.Duration // since the launch started
-	Memory int64         // in bytes, now
+	CPU     time.Duration // since the launch started
+	Memory  int64         // in bytes, now
+	Swapped int64         // in bytes; what the launch has in swap besides Memory, if that is known
 }
 
 // Link is a port on which the node takes a launch's connections to a dependency.

@@ -9,6 +9,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/torpor-host/torpor/internal/sys/cgroup"
 )
 
 // Work has a launch's running totals. Only the difference between two readings is meaningful.
@@ -52,6 +54,16 @@ func UsageOf(pid int) (Usage, error) {
 		used.CPU, err = used.CPU+time.Duration(ticks)*tick, errors.Join(err, failure)
 	}
 	return used, err
+}
+
+// Charged returns u with the memory that an account is charged for, less the files that it has not used lately.
+// Unlike a sum over processes, that counts shared pages once, and counts what the kernel holds for them.
+func (u Usage) Charged(account cgroup.Account) Usage {
+	if account.Group != "" {
+		charge := account.Charge()
+		u.Memory, u.Swapped = max(charge.Total-charge.IdleFiles, 1), charge.Swapped
+	}
+	return u
 }
 
 // WorkOf adds up Linux's counters for the given processes and the children that they have reaped. A

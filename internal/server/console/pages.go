@@ -84,7 +84,7 @@ func (v *visit) list(app name.App) (l listing, err error) {
 }
 
 var phaseOrder = []lifecycle.Phase{
-	lifecycle.PhaseAwake, lifecycle.PhaseNapping, lifecycle.PhaseWaking, lifecycle.PhaseStopping, lifecycle.PhaseAsleep,
+	lifecycle.PhaseAwake, lifecycle.PhaseNapping, lifecycle.PhaseHibernating, lifecycle.PhaseWaking, lifecycle.PhaseStopping, lifecycle.PhaseAsleep,
 	lifecycle.PhaseStopped, lifecycle.PhaseDown, types.PhaseUnknown,
 }
 

@@ -21,8 +21,8 @@ var (
 )
 
 var phases = []lifecycle.Phase{
-	lifecycle.PhaseAsleep, lifecycle.PhaseWaking, lifecycle.PhaseAwake, lifecycle.PhaseNapping, lifecycle.PhaseStopping,
-	lifecycle.PhaseParked, lifecycle.PhaseStopped, lifecycle.PhaseDown,
+	lifecycle.PhaseAsleep, lifecycle.PhaseWaking, lifecycle.PhaseAwake, lifecycle.PhaseNapping, lifecycle.PhaseHibernating,
+	lifecycle.PhaseStopping, lifecycle.PhaseParked, lifecycle.PhaseStopped, lifecycle.PhaseDown,
 }
 
 // gauges is a [prometheus.Collector] that reads the node's present state.

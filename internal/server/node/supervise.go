@@ -58,7 +58,7 @@ func (n *Node) supervise(ctx context.Context) error {
 
 func (n *Node) startSupervisor(ctx context.Context, broker *needs.Broker) (err error) {
 	n.budget = budget.New(budget.Config{
-		Memory: n.cfg.MemoryBudget, Starts: n.cfg.MaxStarts, Meter: n.monitoring.meter, IsShort: func() bool { return memory.Read().IsShort() },
+		Memory: n.cfg.MemoryBudget, Starts: n.cfg.MaxStarts, Meter: n.monitoring.meter, Machine: memory.Read,
 	})
 	timing := timers.Config{Catalog: n.ownedCatalog(), Journal: n.journal, Paused: n.isDrill(), Wakes: n.cfg.TimerWakes, Now: time.Now}
 	launching := launcher.Config{

@@ -92,7 +92,7 @@ func (r *Relay) Busy() bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for _, g := range r.gates {
-		if t := g.Observe(); t.InFlight+t.Lingering > 0 {
+		if g.Observe().Open() > 0 {
 			return true
 		}
 	}

@@ -18,9 +18,9 @@ import (
 // false if the event does not change the level.
 func levelAfter(e Event) (_ uptime.Level, ok bool) {
 	switch e.Kind {
-	case lifecycle.Woke, lifecycle.Swapped, lifecycle.Thawed, lifecycle.Adopted:
+	case lifecycle.Woke, lifecycle.Swapped, lifecycle.Thawed, lifecycle.PagedIn, lifecycle.Adopted:
 		return uptime.Awake, true
-	case lifecycle.Napped:
+	case lifecycle.Napped, lifecycle.Hibernated:
 		return uptime.Napping, true
 	case lifecycle.Slept, lifecycle.Stopped, lifecycle.WentDown:
 		return uptime.Asleep, true

@@ -3,8 +3,8 @@
 // A wake waits in line for a slot. Wakes that someone is waiting for go first. Among those,
 // apps take turns, so an app with many tenants cannot delay the others.
 //
-// If memory is limited, a wake also waits for room, which the budget makes by evicting idle instances
-// (evict.go). A wake that has waited too long starts over the limit, because every awake instance might stay
+// If memory is limited, a wake also waits for room, which the budget makes by having idle instances
+// hibernate or sleep (evict.go). A wake that has waited too long starts over the limit, because every awake instance might stay
 // busy for ever.
 package budget
 
@@ -16,6 +16,7 @@ import (
 
 	"github.com/torpor-host/torpor/internal/core/name"
 	"github.com/torpor-host/torpor/internal/supervise/meter"
+	"github.com/torpor-host/torpor/internal/sys/memory"
 	"github.com/torpor-host/torpor/internal/sys/wait"
 )
 
@@ -45,8 +46,8 @@ type Config struct {
 	Memory int64 // in bytes; zero for no limit
 	Starts int   // Starts is the limit on concurrent starts.
 	Meter  Meter
-	// IsShort reports whether the machine is under memory pressure.
-	IsShort func() bool
+	// Machine returns the machine's memory now.
+	Machine func() memory.Machine
 }
 
 // Budget decides when each wake may start. It is safe for concurrent use.
@@ -132,6 +133,9 @@ func (b *Budget) Notify() {
 		wait.Notify(b.changed)
 	}
 }
+
+// NotifyPagedOut tells the budget that a launch has taken some swap, or has found none to take.
+func (b *Budget) NotifyPagedOut() { wait.Notify(b.changed) }
 
 // The methods below need b.mu held.
 

@@ -21,6 +21,9 @@ const (
 	// pressurePause, because the pressure figure is slow to show the effect.
 	pressurePause = 2 * time.Second
 
+	// While swap is short, at most swapBatch hibernators are on their way to sleep at once.
+	swapBatch = 2
+
 	// An instance can be evicted only after minIdle without a visitor, and minStay after it became ready.
 	minIdle, minStay = time.Second, 2 * time.Second
 	// An instance that wakes again within returnTime of its eviction may stay twice as long as before, up to
@@ -33,6 +36,7 @@ const (
 type Supervisor interface {
 	Residents() []supervisor.Resident
 	Evict(name.Instance)
+	Hibernate(name.Instance)
 }
 
 // evictor is the state of one call to Run.
@@ -48,28 +52,22 @@ type eviction struct {
 	stay time.Duration // stay is how long the instance had been allowed to stay.
 }
 
-// Run evicts instances as needed until ctx ends. It uses no CPU while nothing
-// runs, and returns at once if memory is not limited.
+// Run evicts instances as needed until ctx ends. It uses no CPU while nothing runs. If
+// memory is not limited, it does nothing but keep swap from filling up.
 func (b *Budget) Run(ctx context.Context, s Supervisor) {
-	for e := (evictor{Budget: b, supervisor: s, evictions: make(map[name.Instance]eviction)}); b.cfg.Memory != 0; {
+	e := evictor{Budget: b, supervisor: s, evictions: make(map[name.Instance]eviction)}
+	for {
 		select {
 		case <-b.changed: // This pass covers the notification.
 		default:
 		}
-		residents := s.Residents()
-		b.mu.Lock()
-		b.pinned = b.ledger().pinned(residents)
-		b.grantAll()
-		l := b.ledger()
-		wanted := b.wanted(l)
-		b.mu.Unlock()
-
-		e.makeRoom(l, wanted, residents)
-		next, changed := time.After(idlePoll), b.changed
-		if wanted > 0 {
-			next, changed = time.After(busyPoll), nil
-		} else if len(l.charges) == 0 && len(residents) == 0 {
+		pause := e.pass()
+		next, changed := time.After(pause), b.changed
+		switch pause {
+		case 0:
 			next = nil
+		case busyPoll:
+			changed = nil
 		}
 		select {
 		case <-ctx.Done():
@@ -78,6 +76,58 @@ func (b *Budget) Run(ctx context.Context, s Supervisor) {
 		case <-next:
 		}
 	}
+}
+
+// pass evicts what it must now, and returns the pause before the next pass, or zero to wait for a notification.
+func (e *evictor) pass() (pause time.Duration) {
+	machine := e.cfg.Machine()
+	if machine.IsSwapShort() && e.freeSwap() {
+		pause = idlePoll
+	}
+	if e.cfg.Memory == 0 {
+		return pause
+	}
+	residents := e.supervisor.Residents()
+	e.mu.Lock()
+	e.pinned = e.ledger().pinned(residents)
+	e.grantAll()
+	l := e.ledger()
+	wanted := e.wanted(l)
+	e.mu.Unlock()
+
+	e.makeRoom(l, wanted, residents, machine.IsShort())
+	switch {
+	case wanted > 0:
+		return busyPoll
+	case len(l.charges) > 0 || len(residents) > 0:
+		return idlePoll
+	}
+	return pause
+}
+
+// freeSwap has the hibernators that have been idle longest go to sleep, a few at a
+// time. It reports whether there are any, and so whether to look again.
+func (e *evictor) freeSwap() (again bool) {
+	residents, turns := byIdleness(e.supervisor.Residents()), swapBatch
+	for _, r := range residents {
+		if r.Leaving {
+			turns--
+		}
+	}
+	for _, r := range residents {
+		again = again || r.Hibernating
+		if r.Hibernating && r.Evictable && !r.Leaving && turns > 0 {
+			e.supervisor.Evict(r.Instance)
+			turns--
+		}
+	}
+	return again
+}
+
+// byIdleness sorts residents with the least recently used first, and returns them.
+func byIdleness(residents []supervisor.Resident) []supervisor.Resident {
+	slices.SortFunc(residents, func(a, b supervisor.Resident) int { return a.IdleSince.Compare(b.IdleSince) })
+	return residents
 }
 
 func (l ledger) pinned(residents []supervisor.Resident) (bytes int64) {
@@ -89,32 +139,61 @@ func (l ledger) pinned(residents []supervisor.Resident) (bytes int64) {
 	return bytes
 }
 
-// makeRoom evicts idle instances, least recently used first, until enough memory is on its way to being free.
-func (e *evictor) makeRoom(l ledger, wanted int64, residents []supervisor.Resident) {
+// shortage is how much memory is in use, less what is on its way to being free.
+type shortage struct {
+	used, wanted int64 // used includes wanted, which is what the next starts need
+	pressed      bool  // the machine is under pressure, so one instance must yield whatever the limit
+}
+
+// makeRoom has idle instances give their memory back, least recently used first, until enough is on its way to being
+// free. Those that can hibernate do so first. Then others sleep, and last the hibernators, which have little to give.
+func (e *evictor) makeRoom(l ledger, wanted int64, residents []supervisor.Resident, pressed bool) {
 	maps.DeleteFunc(e.evictions, func(_ name.Instance, old eviction) bool { return time.Since(old.at) > 2*returnTime })
-	limit, used := e.cfg.Memory, l.total+wanted
-	short := time.Since(e.relievedAt) >= pressurePause && len(l.charges) > 0 && e.cfg.IsShort()
-	if used <= limit-limit/spareShare && !short {
-		return
-	}
-	staying := slices.DeleteFunc(slices.Clone(residents), func(r supervisor.Resident) bool {
+	s := shortage{used: l.total + wanted, wanted: wanted, pressed: pressed && time.Since(e.relievedAt) >= pressurePause && len(l.charges) > 0}
+	var staying []supervisor.Resident
+	for _, r := range byIdleness(residents) {
 		if r.Leaving {
-			used -= l.charges[r.Instance]
+			s.used -= l.charges[r.Instance]
+		} else {
+			staying = append(staying, r)
 		}
-		return r.Leaving
-	})
-	slices.SortFunc(staying, func(a, b supervisor.Resident) int { return a.IdleSince.Compare(b.IdleSince) })
-	for n, r := range staying {
-		// The most recently used instance is evicted only for a wake that needs its memory. It is not
-		// evicted to keep the spare share free, or for being over the limit by itself.
-		crowded := used > limit-limit/spareShare && n < len(staying)-1 || used > limit && wanted > 0
-		if stay := e.stayOf(r); (crowded || short) && r.Evictable && time.Since(r.IdleSince) >= minIdle && time.Since(r.ReadyAt) >= stay {
-			e.supervisor.Evict(r.Instance)
-			e.evictions[r.Instance], used = eviction{at: time.Now(), stay: stay}, used-l.charges[r.Instance]
-			if short {
-				e.relievedAt, short = time.Now(), false
+	}
+	for _, isOfKind := range []func(supervisor.Resident) bool{
+		func(r supervisor.Resident) bool { return r.CanHibernate },
+		func(r supervisor.Resident) bool { return r.Evictable && !r.CanHibernate && !r.Hibernating },
+		func(r supervisor.Resident) bool { return r.Evictable && r.Hibernating && s.used > e.cfg.Memory },
+	} {
+		for n, r := range staying {
+			if isOfKind(r) && e.mustYield(s, n == len(staying)-1) {
+				e.yield(r, l.charges[r.Instance], &s)
 			}
 		}
+	}
+}
+
+// mustYield reports whether another instance has to give its memory back. The most recently used instance does so only for
+// a wake that needs its memory. It does not to keep the spare share free, or for being over the limit by itself.
+func (e *evictor) mustYield(s shortage, isLatest bool) bool {
+	limit := e.cfg.Memory
+	return s.pressed || s.used > limit-limit/spareShare && !isLatest || s.used > limit && s.wanted > 0
+}
+
+// yield has an instance hibernate or sleep, unless it has been used too lately, and takes its charge off the shortage.
+func (e *evictor) yield(r supervisor.Resident, charge int64, s *shortage) {
+	stay := e.stayOf(r)
+	switch isDue := time.Since(r.IdleSince) >= minIdle && time.Since(r.ReadyAt) >= stay; {
+	case r.CanHibernate && isDue:
+		e.supervisor.Hibernate(r.Instance)
+	case r.CanHibernate: // It is likely to be due in a moment, and no app is stopped for want of that moment.
+	case isDue:
+		e.supervisor.Evict(r.Instance)
+		e.evictions[r.Instance] = eviction{at: time.Now(), stay: stay}
+	default:
+		return
+	}
+	s.used -= charge
+	if s.pressed {
+		e.relievedAt, s.pressed = time.Now(), false
 	}
 }
 

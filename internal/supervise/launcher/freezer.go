@@ -1,23 +1,35 @@
 package launcher
 
 import (
+	"context"
 	"sync"
 	"sync/atomic"
 	"time"
 )
 
-// freezer freezes and thaws a launch. A launch is frozen for a nap (nap.go), for a copy of its data
+// freezer freezes and thaws a launch. A launch is frozen for a nap (nap.go, hibernate.go), for a copy of its data
 // (pause.go), or for both, and runs again only when neither reason is left.
 type freezer struct {
 	launch    *launch
-	beforeNap func() // may be nil
-	// latestNap is nil before the first nap. Each nap begins only once the one before it has thawed.
-	latestNap atomic.Pointer[nap]
+	beforeNap func()                // may be nil
+	rehearse  func(context.Context) // makes one readiness check; nil unless the launch is a server
+
+	latest     atomic.Pointer[spell] // nil before the first nap
+	isPagedOut atomic.Bool           // some of the launch's memory may be in swap
+	rehearsal  atomic.Int32
+	telling    sync.Mutex // held while the dependencies are told of the launch's rest, so that an ended spell cannot have the last word
 
 	mu      sync.Mutex // guards the rest, and is held during each call to freeze or thaw the launch
 	forNap  bool
 	forCopy bool
 }
+
+// The values of [freezer.rehearsal]. A launch rehearses at most once; see [freezer.learnFromChecks].
+const (
+	unrehearsed = iota
+	rehearsalDue
+	rehearsed
+)
 
 // freeze sets one of the reasons for being frozen, and freezes the launch.
 func (f *freezer) freeze(reason *bool) error {

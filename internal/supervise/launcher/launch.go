@@ -91,10 +91,10 @@ func (p *launch) spawnAndRun(r role) {
 // adopt starts the goroutine of a launch that an earlier node process spawned.
 func (p *launch) adopt(running runner.Launch, r role) {
 	p.attach(running)
-	p.freezer.thawAdopted()
 	// Reopen the dependencies before returning, because the node closes the inherited listeners that nothing has claimed.
 	lease, reopenErr := p.reopenNeeds(running)
 	p.lease = lease
+	p.freezer.adopt()
 	p.unuseData = p.cfg.Data.Adopt(p.Resolved)
 	p.setBarrier()
 	unpinRelease := p.cfg.ReleaseCache.Pin(p.Resolved.Release)
@@ -188,7 +188,14 @@ func (p *launch) hasExited() bool {
 // Napping implements [meter.Launch].
 func (p *launch) Napping() bool { return p.freezer.isNapping() }
 
-func (p *launch) SetFrozen(frozen bool) { p.freezer.setNapping(frozen) }
+func (p *launch) SetRest(rest lifecycle.Rest) { p.freezer.setRest(rest) }
+
+// remeasure brings the meter up to date after a sudden change in the launch's memory.
+func (p *launch) remeasure() {
+	if p.cfg.Meter != nil {
+		p.cfg.Meter.Remeasure(p.Label)
+	}
+}
 
 func (p *launch) FlushOutput() {
 	if p.hasSpawned() {

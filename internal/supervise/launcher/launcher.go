@@ -59,6 +59,7 @@ type Fence interface {
 // Meter measures a launch's use of resources until stop is called.
 type Meter interface {
 	Track(runner.Label, meter.Launch) (stop func())
+	Remeasure(runner.Label)
 	NoteCPU(_ runner.Label, total time.Duration)
 }
 
@@ -87,8 +88,9 @@ type Config struct {
 
 // Launcher implements [supervisor.Launcher].
 type Launcher struct {
-	cfg  Config
-	work sync.WaitGroup
+	cfg      Config
+	work     sync.WaitGroup
+	pageOuts chan struct{} // pageOuts has a token for each page-out in progress.
 
 	// hurried ends when a shutdown has no more time for grace periods.
 	hurried context.Context
@@ -106,6 +108,7 @@ type Launcher struct {
 // New returns a launcher.
 func New(cfg Config) *Launcher {
 	l := &Launcher{cfg: cfg, stopping: make(map[name.ID]bool), running: make(map[name.ID]map[*launch]bool)}
+	l.pageOuts = make(chan struct{}, maxPageOuts)
 	l.attached, l.detach = context.WithCancel(context.Background())
 	l.hurried, l.hurry = context.WithCancel(context.Background())
 	return l

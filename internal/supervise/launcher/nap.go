@@ -6,110 +6,114 @@ import (
 
 	"github.com/torpor-host/torpor/internal/core/lifecycle"
 	"github.com/torpor-host/torpor/internal/runtime/runner"
-	"github.com/torpor-host/torpor/internal/sys/memory"
 )
 
-const (
-	// thawTimeout is how long a dial waits for a thaw before it fails with [runner.ErrBusy].
-	thawTimeout = 250 * time.Millisecond
-	// pageOutAfter is how long a nap lasts before the launch's memory is swapped
-	// out. Swapping out makes the thaw slower.
-	pageOutAfter = 10 * time.Second
-)
+// thawTimeout is how long a dial waits for a thaw before it fails with [runner.ErrBusy].
+const thawTimeout = 250 * time.Millisecond
 
-// nap is one nap of a launch, from the request to freeze until the thaw has finished.
-type nap struct {
-	end    context.CancelFunc
-	thawed chan struct{}
+// spell is the time from one [lifecycle.SetRest] to the next.
+type spell struct {
+	rest    lifecycle.Rest
+	end     context.CancelFunc
+	entered chan struct{} // closed once the launch has been frozen or thawed, or the spell has ended before that
 }
 
-// setNapping begins or ends a nap. Calls must not overlap.
-func (f *freezer) setNapping(frozen bool) {
-	before := f.latestNap.Load()
+// setRest ends the current spell, and begins another on a goroutine. Calls must not overlap.
+//
+// Only a spell's freeze or thaw waits for that of the spell before. All else that a spell does,
+// such as a page-out, is cancelled when it ends, and holds up no thaw.
+func (f *freezer) setRest(rest lifecycle.Rest) {
+	p, asked := f.launch, time.Now()
+	ctx, end := context.WithCancel(p.wanted)
+	next := &spell{rest: rest, end: end, entered: make(chan struct{})}
+	before := f.latest.Swap(next)
 	if before != nil {
 		before.end()
 	}
-	if frozen {
-		f.beginNap(before, f.freezeUntil)
-	}
-}
-
-// beginNap runs during on a goroutine, after the nap before has ended, and then thaws
-// the launch. It does not thaw a launch that is to stop, which the runner thaws, or a
-// launch that has been handed over, which the successor thaws.
-func (f *freezer) beginNap(before *nap, during func(context.Context)) {
-	ctx, end := context.WithCancel(f.launch.wanted)
-	n := &nap{end: end, thawed: make(chan struct{})}
-	f.latestNap.Store(n)
-	f.launch.launcher.work.Go(func() {
-		defer close(n.thawed)
-		defer end()
+	p.launcher.work.Go(func() {
 		if before != nil {
-			<-before.thawed
+			<-before.entered
 		}
-		select {
-		case <-f.launch.spawned:
-		case <-ctx.Done():
-		}
-		if f.launch.hasSpawned() { // Go on even if ctx has ended, because an earlier node process may have left the launch frozen.
-			during(ctx)
-			f.thaw(&f.forNap)
+		isEntered := f.enter(ctx, rest)
+		close(next.entered)
+		switch {
+		case !isEntered:
+		case rest == lifecycle.Running:
+			p.Report(lifecycle.Resumed{Launch: p.Label.ID, Took: time.Since(asked)})
+			f.learnFromRequests(ctx)
+		case rest == lifecycle.CatchingUp:
+			f.learnFromChecks(ctx)
+		default:
+			f.stayFrozen(ctx, rest)
 		}
 	})
 }
 
-// freezeUntil keeps the launch frozen until ctx ends.
-func (f *freezer) freezeUntil(ctx context.Context) {
+// enter freezes or thaws the launch, and reports whether it did. If ctx has ended, the next spell sets the
+// launch's state instead. So does the runner for a launch that is to stop, and the successor after a handover.
+func (f *freezer) enter(ctx context.Context, rest lifecycle.Rest) bool {
+	select {
+	case <-f.launch.spawned:
+	case <-ctx.Done():
+	}
 	if ctx.Err() != nil {
-		return
+		return false
+	}
+	if rest == lifecycle.Running || rest == lifecycle.CatchingUp {
+		f.pageIn(rest)
+		f.thaw(&f.forNap)
+		return true
 	}
 	if f.beforeNap != nil {
 		f.beforeNap()
 	}
-	if err := f.freeze(&f.forNap); err != nil {
-		f.disturb("it could not be frozen for a nap: " + err.Error())
-		return
+	err := f.freeze(&f.forNap)
+	if err != nil {
+		f.launch.output.fromNode("it could not be frozen for a nap: " + err.Error())
+		f.launch.launcher.work.Go(func() { f.launch.Report(lifecycle.Disturbed{Launch: f.launch.Label.ID}) })
 	}
-	select {
-	case <-ctx.Done():
-	case <-time.After(pageOutAfter):
-		f.launch.launcher.work.Go(func() { f.pageOut(ctx) }) // A thaw must not wait for the page-out.
-		<-ctx.Done()
-	}
+	return err == nil
 }
 
-func (f *freezer) pageOut(ctx context.Context) {
-	if memory.Read().FreeSwap > 0 {
-		_ = f.launch.running.PageOut(ctx) // If this fails, the kernel still swaps the pages out when memory runs short.
+// stayFrozen hibernates the launch if rest says so, and asks for a catch-up when one is due. It returns once ctx ends.
+func (f *freezer) stayFrozen(ctx context.Context, rest lifecycle.Rest) {
+	p := f.launch
+	left := p.manifest().Sleep.MaxFrozen.Std()
+	if h, ok := p.running.(runner.Hibernator); ok {
+		frozen, limit := h.FrozenFor()
+		if limit > 0 {
+			left = min(left, limit)
+		}
+		left -= frozen
 	}
+	catchUp := time.AfterFunc(left, func() { p.Report(lifecycle.FrozenTooLong{Launch: p.Label.ID}) })
+	defer catchUp.Stop()
+	if rest == lifecycle.PagedOut {
+		f.hibernate(ctx, catchUp)
+	}
+	<-ctx.Done()
 }
 
-func (f *freezer) disturb(why string) {
-	f.launch.output.fromNode(why)
-	f.launch.Report(lifecycle.Disturbed{Launch: f.launch.Label.ID})
-}
-
-// thawAdopted ends any nap that an earlier node process had begun.
-func (f *freezer) thawAdopted() { f.beginNap(nil, func(context.Context) {}) }
-
+// isNapping reports whether the launch is at rest, or is still being thawed.
 func (f *freezer) isNapping() bool {
-	n := f.latestNap.Load()
-	if n == nil {
+	s := f.latest.Load()
+	if s == nil {
 		return false
 	}
 	select {
-	case <-n.thawed:
-		return false
+	case <-s.entered:
+		return s.rest != lifecycle.Running
 	default:
 		return true
 	}
 }
 
-// awaitThawed returns once the launch's latest nap is over, or ctx has ended.
+// awaitThawed returns once the launch has been thawed, or ctx has ended. It is for
+// a caller that acts after the lifecycle has asked for the thaw.
 func (f *freezer) awaitThawed(ctx context.Context) error {
-	if n := f.latestNap.Load(); n != nil {
+	if s := f.latest.Load(); s != nil {
 		select {
-		case <-n.thawed:
+		case <-s.entered:
 		case <-ctx.Done():
 			return context.Cause(ctx)
 		}
@@ -120,7 +124,7 @@ func (f *freezer) awaitThawed(ctx context.Context) error {
 // checkThawed is awaitThawed with a short timeout. It is for a dial, whose
 // caller decides how long to keep trying.
 func (f *freezer) checkThawed(ctx context.Context) error {
-	if f.latestNap.Load() == nil {
+	if !f.isNapping() {
 		return nil
 	}
 	ctx, cancel := context.WithTimeoutCause(ctx, thawTimeout, runner.ErrBusy)

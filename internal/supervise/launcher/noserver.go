@@ -25,4 +25,3 @@ func (noServer) Stop(context.Context, string, time.Duration) error { return nil 
 func (noServer) Remove() error                                     { return nil }
 func (noServer) Freeze() error                                     { return nil }
 func (noServer) Thaw() error                                       { return nil }
-func (noServer) PageOut(context.Context) error                     { return nil }

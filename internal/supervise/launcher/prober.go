@@ -9,6 +9,7 @@ import (
 
 	"github.com/torpor-host/torpor/internal/core/human"
 	"github.com/torpor-host/torpor/internal/core/lifecycle"
+	"github.com/torpor-host/torpor/internal/core/manifest"
 	"github.com/torpor-host/torpor/internal/core/name"
 	"github.com/torpor-host/torpor/internal/supervise/probe"
 )
@@ -40,18 +41,32 @@ func (p *prober) run() {
 	}
 }
 
-// probe waits until the server is ready or has run out of time, and reports which.
-func (p *prober) probe(ask lifecycle.Probe) {
+func (p *prober) check() probe.Probe {
 	s := p.server
 	m := s.manifest()
 	check := probe.Probe{
-		Ready: m.Ready, FirstRun: ask.FirstRun, Protocol: m.Protocol,
-		Scheme: s.cfg.Site.Scheme(), Host: s.cfg.Site.Authority(s.Resolved),
+		Ready: m.Ready, Protocol: m.Protocol, Scheme: s.cfg.Site.Scheme(), Host: s.cfg.Site.Authority(s.Resolved),
 		Run: s.commandBeside(m.Ready.Command),
 	}
 	if m.Listens() {
 		check.Dial = s.running.Dial
 	}
+	return check
+}
+
+// rehearse makes the readiness check once, for what it makes the server do. A command would be another launch, and is not run.
+func (p *prober) rehearse(ctx context.Context) {
+	if check := p.check(); check.Check != manifest.CheckCommand {
+		check.AnswersOn(ctx, check.Dial)
+	}
+}
+
+// probe waits until the server is ready or has run out of time, and reports which.
+func (p *prober) probe(ask lifecycle.Probe) {
+	s := p.server
+	m := s.manifest()
+	check := p.check()
+	check.FirstRun = ask.FirstRun
 	if ask.FirstRun {
 		check.Failing = p.warnOnceFailingFor(failingWarning)
 	}

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/torpor-host/torpor/internal/core/lifecycle"
 	"github.com/torpor-host/torpor/internal/core/name"
 	"github.com/torpor-host/torpor/internal/runtime/runner"
 	"github.com/torpor-host/torpor/internal/supervise/supervisor"
@@ -55,6 +56,11 @@ func (f *found) Gone() bool {
 	return !slices.ContainsFunc(f.members, func(l runner.Launch) bool { return !isGone(l) })
 }
 
+// IsHibernating is true of a set only if it is true of every replica. AdoptServer thaws the others.
+func (f *found) IsHibernating() bool {
+	return !slices.ContainsFunc(f.members, func(l runner.Launch) bool { return !isHibernating(l) })
+}
+
 func (f *found) AdoptAux(spec supervisor.LaunchSpec) supervisor.Auxiliary {
 	a := &auxiliary{launch: f.launcher.newLaunch(spec)}
 	a.adopt(f.members[0], a)
@@ -70,14 +76,22 @@ func (f *found) AdoptServer(spec supervisor.LaunchSpec) supervisor.Server {
 	s := f.launcher.newReplicaSet(spec)
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	hibernates := f.IsHibernating()
 	for _, running := range f.members {
 		r := s.add(running.Label().ID, false)
+		if hibernates { // The replica was ready when it was frozen, and cannot answer a check now.
+			r.state, r.FirstProbe = routed, nil
+		}
 		if before := f.launcher.cfg.Predecessor; before != nil && before.Stopping(r.Label.ID) {
 			r.state = leaving
 			r.Stop()
 		}
 		r.adopt(running, r.server)
+		if !hibernates && isHibernating(running) {
+			r.SetRest(lifecycle.Running)
+		}
 	}
+	s.route()
 	f.launcher.work.Go(func() { s.run(spec.Replicas) })
 	return s
 }

@@ -114,6 +114,15 @@ func ofSet(event lifecycle.Event, id name.ID) lifecycle.Event {
 	case lifecycle.Disturbed:
 		e.Launch = id
 		return e
+	case lifecycle.FrozenTooLong:
+		e.Launch = id
+		return e
+	case lifecycle.Paged:
+		e.Launch = id
+		return e
+	case lifecycle.Resumed:
+		e.Launch = id
+		return e
 	case lifecycle.Prepared:
 		e.ID = id
 		return e
@@ -203,10 +212,12 @@ func (s *replicaSet) FlushOutput() {
 	}
 }
 
-func (s *replicaSet) SetFrozen(frozen bool) {
+func (s *replicaSet) SetRest(rest lifecycle.Rest) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, r := range s.replicas {
-		r.SetFrozen(frozen && r.state == routed)
+		if r.state == routed || rest == lifecycle.Running {
+			r.SetRest(rest)
+		}
 	}
 }

@@ -37,6 +37,7 @@ func (l *Launcher) newServer(spec supervisor.LaunchSpec) *server {
 		Unreachable: func() { s.Report(lifecycle.Unreachable{Launch: s.Label.ID}) },
 	})
 	s.freezer.beforeNap = s.upstream.Rest
+	s.freezer.rehearse = s.prober.rehearse
 	s.prober = prober{server: s, asks: make(chan lifecycle.Probe, 1)}
 	s.prover = prover{server: s, handshake: s.newHandshake()}
 	return s

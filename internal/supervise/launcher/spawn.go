@@ -9,6 +9,7 @@ import (
 
 	"github.com/torpor-host/torpor/internal/core/lifecycle"
 	"github.com/torpor-host/torpor/internal/data/datadir"
+	"github.com/torpor-host/torpor/internal/runtime/pager"
 	"github.com/torpor-host/torpor/internal/runtime/runner"
 	"github.com/torpor-host/torpor/internal/supervise/handshake"
 	"github.com/torpor-host/torpor/internal/supervise/supervisor"
@@ -38,11 +39,19 @@ func (p *launch) prepareAndSpawn(r role) (runner.Launch, error) {
 	}
 	spec.Label = p.Label
 	spec.Permit = p.Permit
+	spec.MayHibernate = p.mayHibernate()
 	p.dir = spec.Dir
 	if err := p.acquireNeeds(&spec); err != nil {
 		return nil, err
 	}
 	return r.spawn(spec)
+}
+
+// mayHibernate reports whether the launch is worth a memory account, which slows its start on some machines.
+func (p *launch) mayHibernate() bool {
+	m := p.manifest()
+	naps := p.isServer() || p.Label.Role == lifecycle.RoleWorker
+	return naps && (m.Hibernates() || m.MayHibernate() && pager.Check() == nil)
 }
 
 // useData makes the instance's data ready, and takes the snapshot that a first run calls for.

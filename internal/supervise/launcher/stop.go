@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/torpor-host/torpor/internal/core/human"
+	"github.com/torpor-host/torpor/internal/core/lifecycle"
 	"github.com/torpor-host/torpor/internal/runtime/runner"
 	"github.com/torpor-host/torpor/internal/sys/wait"
 )
@@ -56,6 +57,7 @@ func (p *launch) stopProcesses() stopResult {
 		l.noteStopping(p.Label.ID, true)
 		go func() { // The caller of Detach waits for this goroutine by polling Stopping.
 			defer l.noteStopping(p.Label.ID, false)
+			p.freezer.wakeDependencies(lifecycle.Running) // The app may need them as it exits.
 			p.awaitPredecessor()
 			stopped <- p.stopUntilGone()
 		}()

@@ -51,11 +51,13 @@ type Meter struct {
 
 // gauge is the latest measurement of one launch.
 type gauge struct {
-	label runner.Label
-	since time.Time
-	timer *time.Timer
-	bytes int64 // zero until the launch has been measured
-	asked bool  // asked means that a measurement has been tried.
+	label   runner.Label
+	launch  Launch
+	since   time.Time
+	timer   *time.Timer
+	bytes   int64 // zero until the launch has been measured
+	swapped int64
+	asked   bool // asked means that a measurement has been tried.
 
 	countedTo time.Time     // up to when the launch's memory has been counted
 	cpu       time.Duration // the launch's processor time that has been counted
@@ -81,14 +83,14 @@ func New(j Journal, known []journal.Footprint) *Meter {
 
 // Track measures a launch periodically, until stop is called.
 func (m *Meter) Track(label runner.Label, l Launch) (stop func()) {
-	g, n := &gauge{label: label, since: time.Now(), countedTo: time.Now(), adopted: label.StartedAt.Before(m.began)}, label.Instance
+	g, n := &gauge{label: label, launch: l, since: time.Now(), countedTo: time.Now(), adopted: label.StartedAt.Before(m.began)}, label.Instance
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if m.gauges[n] == nil {
 		m.gauges[n], m.awakeTo[n] = make(map[*gauge]bool), time.Now()
 	}
 	m.gauges[n][g] = true
-	m.measureAfter(g, l, firstPause)
+	m.measureAfter(g, firstPause)
 	return func() {
 		m.mu.Lock()
 		defer m.mu.Unlock()
@@ -103,26 +105,59 @@ func (m *Meter) Track(label runner.Label, l Launch) (stop func()) {
 }
 
 // measureAfter schedules the launch's next measurement. The caller holds m.mu.
-func (m *Meter) measureAfter(g *gauge, l Launch, pause time.Duration) {
+func (m *Meter) measureAfter(g *gauge, pause time.Duration) {
 	g.timer = time.AfterFunc(pause, func() {
-		used, err := l.Usage()
-		napping := l.Napping()
+		used, err := g.launch.Usage()
+		napping := g.launch.Napping()
 		m.mu.Lock()
 		defer m.mu.Unlock()
 		if !m.gauges[g.label.Instance][g] {
 			return
 		}
 		g.asked = true
-		if err == nil && used.Memory > 0 {
-			g.bytes = used.Memory
-			m.countTime(g.label.Instance)
-			m.countCPU(g, used.CPU)
-			if !napping {
-				m.learn(g.label, pause)
-			}
+		if err == nil && m.take(g, used) && !napping {
+			m.learn(g.label, pause)
 		}
-		m.measureAfter(g, l, backoff.Next(pause, firstPause, lastPause))
+		m.measureAfter(g, backoff.Next(pause, firstPause, lastPause))
 	})
+}
+
+// take stores a measurement, and reports whether it had a figure. The caller holds m.mu.
+func (m *Meter) take(g *gauge, used runner.Usage) bool {
+	if used.Memory == 0 {
+		return false
+	}
+	g.bytes, g.swapped = used.Memory, used.Swapped
+	m.countTime(g.label.Instance)
+	m.countCPU(g, used.CPU)
+	return true
+}
+
+// Remeasure measures a launch now, as when it has hibernated or woken.
+func (m *Meter) Remeasure(label runner.Label) {
+	m.mu.Lock()
+	g := m.gaugeOf(label)
+	m.countTime(label.Instance)
+	m.mu.Unlock()
+	if g == nil {
+		return
+	}
+	used, err := g.launch.Usage()
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if err == nil && m.gauges[label.Instance][g] {
+		m.take(g, used)
+	}
+}
+
+// gaugeOf returns a launch's gauge, or nil. The caller holds m.mu.
+func (m *Meter) gaugeOf(label runner.Label) *gauge {
+	for g := range m.gauges[label.Instance] {
+		if g.label.ID == label.ID {
+			return g
+		}
+	}
+	return nil
 }
 
 // learn folds the current memory of an instance's server and workers into its
@@ -132,7 +167,7 @@ func (m *Meter) learn(measured runner.Label, since time.Duration) {
 	awake := false // A sleeping instance may have workers, but their memory alone is not a footprint.
 	for g := range m.gauges[measured.Instance] {
 		if role := g.label.Role; (role == lifecycle.RoleServer || role == lifecycle.RoleWorker) && g.label.Version == measured.Version {
-			bytes += g.bytes // Only one version is added up, or an instance would count twice during a swap.
+			bytes += g.bytes + g.swapped // Only one version is added up, or an instance would count twice during a swap.
 			awake = awake || role == lifecycle.RoleServer && g.asked
 		}
 	}

@@ -25,10 +25,8 @@ func (m *Meter) TakeUse() map[name.Instance]*usage.Use {
 func (m *Meter) NoteCPU(label runner.Label, total time.Duration) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	for g := range m.gauges[label.Instance] {
-		if g.label.ID == label.ID {
-			m.countCPU(g, total)
-		}
+	if g := m.gaugeOf(label); g != nil {
+		m.countCPU(g, total)
 	}
 }
 

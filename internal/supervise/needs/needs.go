@@ -12,18 +12,19 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/torpor-host/torpor/internal/core/lifecycle"
 	"github.com/torpor-host/torpor/internal/core/manifest"
 	"github.com/torpor-host/torpor/internal/core/name"
 	"github.com/torpor-host/torpor/internal/ingress/tcp"
 	"github.com/torpor-host/torpor/internal/runtime/portguard"
 	"github.com/torpor-host/torpor/internal/runtime/runner"
 	"github.com/torpor-host/torpor/internal/store/catalog"
+	"github.com/torpor-host/torpor/internal/supervise/supervisor"
 )
 
 // DependencyHolder keeps instances awake.
 type DependencyHolder interface {
-	// Keep wakes r, and keeps it awake until drop is called. ready waits until r serves.
-	Keep(r catalog.Resolved, dependent name.Instance) (ready func(context.Context) error, drop func())
+	Keep(r catalog.Resolved, dependent name.Instance, rest lifecycle.Rest) *supervisor.Claim
 	Shown(name.Instance) (catalog.Resolved, bool)
 }
 
@@ -64,6 +65,41 @@ type Lease struct {
 
 	mu    sync.Mutex // mu guards all fields while the lease is being acquired.
 	drops []func()
+
+	restMu    sync.Mutex // restMu guards the rest, and is held while the dependencies are told of a change.
+	rest      lifecycle.Rest
+	followers []*supervisor.Claim // followers has the claims on the dependencies that are not shared.
+}
+
+// SetRest tells the dependencies that are not shared whether the launch hibernates, so that they
+// hibernate and wake with it. It may be called on nil.
+func (l *Lease) SetRest(rest lifecycle.Rest) {
+	if l == nil {
+		return
+	}
+	l.restMu.Lock()
+	defer l.restMu.Unlock()
+	if rest == l.rest || rest == lifecycle.CatchingUp && l.rest == lifecycle.Running { // A nap does not concern them.
+		return
+	}
+	l.rest = rest
+	for _, claim := range l.followers {
+		claim.SetRest(rest)
+	}
+}
+
+// claim keeps a dependency from sleeping until the lease is closed.
+func (l *Lease) claim(holder DependencyHolder, dependency catalog.Resolved, dependent name.Instance, isShared bool) (claim *supervisor.Claim) {
+	l.restMu.Lock()
+	defer l.restMu.Unlock()
+	if isShared {
+		claim = holder.Keep(dependency, dependent, lifecycle.Running)
+	} else {
+		claim = holder.Keep(dependency, dependent, l.rest)
+		l.followers = append(l.followers, claim)
+	}
+	l.add(claim.Drop, nil, nil)
+	return claim
 }
 
 // Close lets the dependencies sleep. It may be called on nil, and more than once.
@@ -167,9 +203,7 @@ func (b *Broker) keep(ctx context.Context, r catalog.Resolved, need manifest.Nee
 	if err != nil {
 		return dependency, nil, err
 	}
-	ready, drop := holder.Keep(dependency, r.Name)
-	lease.add(drop, nil, nil)
-	return dependency, ready, nil
+	return dependency, lease.claim(holder, dependency, r.Name, need.Shared).Ready, nil
 }
 
 // Reopen returns a lease with the links that an earlier node process gave a launch. It

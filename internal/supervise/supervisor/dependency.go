@@ -12,27 +12,43 @@ import (
 	"github.com/torpor-host/torpor/internal/store/catalog"
 )
 
-// Keep wakes a dependency for a launch of dependent, and keeps it awake until drop is called.
-// ready waits until the dependency serves, or returns the reason why it will not.
-func (s *Supervisor) Keep(r catalog.Resolved, dependent name.Instance) (ready func(context.Context) error, drop func()) {
+// Claim keeps a dependency from sleeping, for one launch that needs it.
+type Claim struct {
+	instance  *instance
+	dependent name.Instance
+	rest      lifecycle.Rest // guarded by instance.mu
+	drop      func()
+}
+
+// Keep wakes a dependency for a launch of dependent, which is at the given rest, and returns the launch's claim on it.
+func (s *Supervisor) Keep(r catalog.Resolved, dependent name.Instance, rest lifecycle.Rest) *Claim {
 	i := s.pin(r)
-	i.changeDependents(func() { i.dependents = append(i.dependents, dependent) })
-	ready = func(ctx context.Context) error {
-		pass, err := i.wait(ctx, gate.Want{Cause: string(lifecycle.ByNeed), Detail: string(dependent)})
-		if err != nil {
-			return i.explainRefusal(err)
-		}
-		pass.Leave()
-		return nil
-	}
-	return ready, sync.OnceFunc(func() {
+	c := &Claim{instance: i, dependent: dependent, rest: rest}
+	c.drop = sync.OnceFunc(func() {
 		defer i.unpin()
 		i.changeDependents(func() {
-			at := slices.Index(i.dependents, dependent)
-			i.dependents = slices.Delete(i.dependents, at, at+1)
+			i.dependents = slices.DeleteFunc(i.dependents, func(other *Claim) bool { return other == c })
 		})
 	})
+	i.changeDependents(func() { i.dependents = append(i.dependents, c) })
+	return c
 }
+
+// Ready waits until the dependency serves, or returns the reason why it will not.
+func (c *Claim) Ready(ctx context.Context) error {
+	pass, err := c.instance.wait(ctx, gate.Want{Cause: string(lifecycle.ByNeed), Detail: string(c.dependent)})
+	if err != nil {
+		return c.instance.explainRefusal(err)
+	}
+	pass.Leave()
+	return nil
+}
+
+// SetRest says whether the launch hibernates. The dependency hibernates too, once every launch that needs it does.
+func (c *Claim) SetRest(rest lifecycle.Rest) { c.instance.changeDependents(func() { c.rest = rest }) }
+
+// Drop gives up the claim. It may be called more than once.
+func (c *Claim) Drop() { c.drop() }
 
 func (i *instance) changeDependents(change func()) {
 	i.mu.Lock()
@@ -44,11 +60,21 @@ func (i *instance) changeDependents(change func()) {
 // withDependents adds the instance's dependents to a configuration. In a shutdown, a dependency
 // keeps running until its dependents have stopped. The caller holds i.mu.
 func (i *instance) withDependents(c lifecycle.Config, stopped bool) lifecycle.Config {
-	c.Dependents = len(slices.Compact(slices.Sorted(slices.Values(i.dependents)))) // The list has an entry for each launch.
-	if c.Dependents == 0 {
+	if len(i.dependents) == 0 {
 		return c
 	}
-	c.Dependent = i.dependents[0]
+	names, rests := make(map[name.Instance]bool), make(map[lifecycle.Rest]bool)
+	for _, claim := range i.dependents {
+		names[claim.dependent], rests[claim.rest] = true, true
+	}
+	c.Dependents, c.Dependent = len(names), i.dependents[0].dependent
+	switch {
+	case rests[lifecycle.Running]:
+	case rests[lifecycle.CatchingUp]:
+		c.DependentsRest = lifecycle.CatchingUp
+	default:
+		c.DependentsRest = lifecycle.PagedOut
+	}
 	if c.StopFor == lifecycle.ByShutdown && !c.Hurried && !stopped {
 		c.StopFor = ""
 	}

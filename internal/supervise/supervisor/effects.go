@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"github.com/torpor-host/torpor/internal/core/lifecycle"
-	"github.com/torpor-host/torpor/internal/core/name"
 	"github.com/torpor-host/torpor/internal/core/rollout"
 	"github.com/torpor-host/torpor/internal/store/journal"
 )
@@ -36,10 +35,10 @@ func (i *instance) begin(effect lifecycle.Effect) lifecycle.Event {
 		i.launches[e.Launch].server.CancelProof()
 	case lifecycle.Measure:
 		i.launches[e.Launches[0]].server.Measure(e)
-	case lifecycle.Freeze:
-		i.setFrozen(e.Launches, true)
-	case lifecycle.Thaw:
-		i.setFrozen(e.Launches, false)
+	case lifecycle.SetRest:
+		for _, id := range e.Launches {
+			i.launches[id].SetRest(e.Rest)
+		}
 	case lifecycle.SetAlarm:
 		if i.state.Config.StopFor != lifecycle.ByRemoval {
 			i.sup.cfg.Timers.SetAlarm(i.resolved.Instance, e.Alarm)
@@ -73,12 +72,6 @@ func (i *instance) begin(effect lifecycle.Effect) lifecycle.Event {
 		panic(fmt.Sprintf("supervisor: unknown effect %T", effect))
 	}
 	return nil
-}
-
-func (i *instance) setFrozen(launches []name.ID, frozen bool) {
-	for _, id := range launches {
-		i.launches[id].SetFrozen(frozen)
-	}
 }
 
 func (i *instance) check(e lifecycle.Check) {

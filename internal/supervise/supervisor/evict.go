@@ -7,14 +7,18 @@ import (
 	"github.com/torpor-host/torpor/internal/core/name"
 )
 
-// Resident is an instance whose server is in memory.
+// maxStopTurns is how many hibernators may be stopping for a sleep at once.
+const maxStopTurns = 4
+
+// Resident is an instance whose server has been ready, and is not gone.
 type Resident struct {
 	Instance name.Instance
-	// Leaving means that the instance is already on its way to sleep. Evictable
-	// means that it could be put to sleep now.
-	Leaving, Evictable bool
-	Pinned             bool // Pinned means that the instance never sleeps.
-	ReadyAt, IdleSince time.Time
+	// Leaving means that the instance is already on its way to giving its memory back. Evictable
+	// means that it could be put to sleep now, and CanHibernate that it could hibernate now.
+	Leaving, Evictable, CanHibernate bool
+	Hibernating                      bool
+	Pinned                           bool // Pinned means that the instance neither sleeps nor hibernates.
+	ReadyAt, IdleSince               time.Time
 }
 
 // Residents returns the instances whose servers have been ready.
@@ -25,7 +29,8 @@ func (s *Supervisor) Residents() (all []Resident) {
 		if !state.Launch.ReadyAt.IsZero() {
 			all = append(all, Resident{
 				Instance: i.name, Leaving: state.IsYielding(in) || state.Launch.Stage == lifecycle.Proving || state.Phase() == lifecycle.PhaseStopping,
-				Evictable: state.Evictable(in), Pinned: state.Plan().NeverSleep || state.Config.AutosleepOff,
+				Evictable: state.Evictable(in), CanHibernate: state.CanHibernateNow(in), Hibernating: state.Hibernation().IsPagedOut,
+				Pinned:  state.Plan().NeverSleep && (state.Plan().Hibernate == 0 || state.Hibernation().Obstacle != "") || state.Config.AutosleepOff,
 				ReadyAt: state.Launch.ReadyAt, IdleSince: state.IdleSince(in),
 			})
 		}
@@ -34,10 +39,35 @@ func (s *Supervisor) Residents() (all []Resident) {
 }
 
 // Evict asks an instance to sleep early, if it is still evictable. It does not wait.
-func (s *Supervisor) Evict(n name.Instance) {
+func (s *Supervisor) Evict(n name.Instance) { s.sendIfLive(n, lifecycle.Evicted{}) }
+
+// Hibernate asks an instance to hibernate early, if it still can. It does not wait.
+func (s *Supervisor) Hibernate(n name.Instance) { s.sendIfLive(n, lifecycle.Crowded{}) }
+
+func (s *Supervisor) sendIfLive(n name.Instance, event lifecycle.Event) {
 	if r, ok := s.cfg.Catalog.Resolve(n); ok {
 		if i := s.lookup(r.ID); i != nil {
-			i.send(lifecycle.Evicted{})
+			i.send(event)
 		}
+	}
+}
+
+// takeStopTurn is [lifecycle.Input.TakeStopTurn]. The caller holds i.mu.
+func (i *instance) takeStopTurn() bool {
+	if !i.hasStopTurn {
+		select {
+		case i.sup.stopTurns <- struct{}{}:
+			i.hasStopTurn = true
+		default:
+		}
+	}
+	return i.hasStopTurn
+}
+
+// freeStopTurn gives back a turn that the instance no longer uses. The caller holds i.mu.
+func (i *instance) freeStopTurn(in lifecycle.Input) {
+	if i.hasStopTurn && !i.state.HasStopTurn(in) {
+		i.hasStopTurn = false
+		<-i.sup.stopTurns
 	}
 }

@@ -20,17 +20,24 @@ type HandoffState struct {
 func (s *Supervisor) HandOver() HandoffState {
 	s.handedOver.Store(true)
 	handoff := HandoffState{Instances: make(map[name.ID]lifecycle.HandoffState)}
+	var frozen []name.ID
 	for _, i := range s.liveInstances("") {
 		i.mu.Lock()
 		i.step(lifecycle.Look{})
 		handoff.Instances[i.id] = i.state.HandoffState()
 		for _, l := range i.state.Servers() {
-			upstream := i.launches[l.ID].server.Upstream()
-			s.cfg.After(i.state.DrainTime(), func() { i.gate.EndStreams(upstream) })
+			upstream, drain := i.launches[l.ID].server.Upstream(), i.state.DrainTime()
+			if l.Stage == lifecycle.Napping { // Its streams are quiet, and would keep the successor from leaving it frozen.
+				frozen, drain = append(frozen, l.ID), 0
+			}
+			s.cfg.After(drain, func() { i.gate.EndStreams(upstream) })
 		}
 		i.mu.Unlock()
 	}
 	handoff.InFlight = s.InFlight()
+	for _, id := range frozen {
+		delete(handoff.InFlight, id)
+	}
 	return handoff
 }
 

@@ -25,18 +25,19 @@ type instance struct {
 	pins  atomic.Int32                    // pins counts the callers that need the instance to stay live. It is raised only under sup.mu.
 	shown atomic.Pointer[catalog.Release] // shown is the release that [Supervisor.Shown] returns. It is nil before the first step.
 
-	mu         sync.Mutex // guards the rest
-	state      lifecycle.State
-	resolved   catalog.Resolved         // resolved is the catalog entry that state.Config was made from.
-	launches   map[name.ID]*launchEntry // launches has the servers and the auxiliary launches that state lists.
-	asked      *LaunchSpec              // asked describes the job or exec that the current step may start.
-	stopTimer  func() bool              // stopTimer cancels the timer for state.LookAt. It is nil if there is no timer.
-	answers    map[lifecycle.Order][]chan<- error
-	dependents []name.Instance // dependents has one entry for each launch that needs this instance.
-	lockedFor  lifecycle.Cause // lockedFor is the cause of the instance's [DataLock]. It is empty if the data is not locked.
-	unlocked   chan struct{}   // unlocked is closed when that lock is released. It is nil if the data is not locked.
-	recorded   lifecycle.Facts // recorded has the facts that were last given to the journal.
-	retired    bool            // retired means that the instance is no longer live, and ignores events.
+	mu          sync.Mutex // guards the rest
+	state       lifecycle.State
+	resolved    catalog.Resolved         // resolved is the catalog entry that state.Config was made from.
+	launches    map[name.ID]*launchEntry // launches has the servers and the auxiliary launches that state lists.
+	asked       *LaunchSpec              // asked describes the job or exec that the current step may start.
+	stopTimer   func() bool              // stopTimer cancels the timer for state.LookAt. It is nil if there is no timer.
+	answers     map[lifecycle.Order][]chan<- error
+	dependents  []*Claim        // dependents has one entry for each launch that needs this instance.
+	lockedFor   lifecycle.Cause // lockedFor is the cause of the instance's [DataLock]. It is empty if the data is not locked.
+	unlocked    chan struct{}   // unlocked is closed when that lock is released. It is nil if the data is not locked.
+	recorded    lifecycle.Facts // recorded has the facts that were last given to the journal.
+	hasStopTurn bool            // hasStopTurn means that the instance has a token in sup.stopTurns.
+	retired     bool            // retired means that the instance is no longer live, and ignores events.
 }
 
 // launchEntry is a launch together with its spec.
@@ -184,6 +185,7 @@ func (i *instance) stepOnce(ev lifecycle.Event, in lifecycle.Input) (outcomes []
 	in.AppRollout = a.rollout
 	in.RolloutQueue = &a.queue
 	in.Tolerance = i.tolerance
+	in.TakeStopTurn = i.takeStopTurn
 	var effects []lifecycle.Effect
 	i.state, effects = lifecycle.Step(before, ev, in)
 	for _, effect := range effects {
@@ -191,6 +193,7 @@ func (i *instance) stepOnce(ev lifecycle.Event, in lifecycle.Input) (outcomes []
 			outcomes = append(outcomes, outcome)
 		}
 	}
+	i.freeStopTurn(in)
 	i.markAwaited(in)
 	i.unblockPrepared()
 	a.stepped(i, before, in.AppRollout)

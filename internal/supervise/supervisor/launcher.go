@@ -62,9 +62,9 @@ type LaunchSpec struct {
 	Warn func(string)
 }
 
-// Launch is a launch in any role. SetFrozen and Stop do not block.
+// Launch is a launch in any role. SetRest and Stop do not block.
 type Launch interface {
-	SetFrozen(bool)
+	SetRest(lifecycle.Rest)
 	Stop()
 	// FlushOutput copies what the launch has printed so far to the log.
 	FlushOutput()
@@ -107,6 +107,8 @@ type Found interface {
 	Label() runner.Label
 	// Gone reports whether the launch is known to have ended.
 	Gone() bool
+	// IsHibernating reports whether the launch hibernates. Adoption thaws any other launch.
+	IsHibernating() bool
 	AdoptServer(LaunchSpec) Server
 	AdoptAux(LaunchSpec) Auxiliary
 	// Collect stops and removes the launch. If its instance still exists, its last output goes to the log.

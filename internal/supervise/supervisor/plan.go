@@ -23,6 +23,9 @@ func planOf(r *catalog.Release) *lifecycle.Plan {
 	if m.Naps() {
 		p.Nap = m.Sleep.Nap.Std()
 	}
+	if m.Hibernates() {
+		p.Hibernate = m.Sleep.Hibernate.Std()
+	}
 	p.MustProve = m.AsksBeforeSleep()
 	for _, w := range m.Workers {
 		p.Workers = append(p.Workers, lifecycle.Worker{Name: w.Name, Always: w.Always})

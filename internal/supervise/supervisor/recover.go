@@ -165,6 +165,9 @@ func (i *instance) recover(found []Found, needed bool) {
 		label := f.Label()
 		adopted := &launchEntry{spec: i.specFor(label)}
 		i.launches[label.ID] = adopted
+		if f.IsHibernating() {
+			event.Hibernating = append(event.Hibernating, label.ID)
+		}
 		if label.Role == lifecycle.RoleServer {
 			adopted.server = f.AdoptServer(adopted.spec)
 			adopted.Launch = adopted.server

@@ -92,6 +92,8 @@ type Supervisor struct {
 
 	countFailures atomic.Pointer[FailureCounter] // countFailures is nil until [Supervisor.CountFailuresWith] is called.
 
+	stopTurns chan struct{} // stopTurns has a token for each hibernator that is stopping for a sleep.
+
 	handedOver atomic.Bool
 	carrying   sync.Mutex // guards carried
 	// carried has, by server launch, a pass for each request that the predecessor is still serving.
@@ -119,7 +121,7 @@ func newSupervisor(cfg Config) *Supervisor {
 		cfg.NewID = name.NewID
 	}
 	return &Supervisor{
-		cfg: cfg, apps: make(map[name.App]*app), live: make(map[name.ID]*instance),
+		cfg: cfg, stopTurns: make(chan struct{}, maxStopTurns), apps: make(map[name.App]*app), live: make(map[name.ID]*instance),
 		resting: make(map[name.ID]unique.Handle[lifecycle.Facts]), carried: make(map[name.ID][]*gate.Pass[*proxy.Upstream]),
 	}
 }

@@ -8,6 +8,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
+
+	"golang.org/x/sys/unix"
 )
 
 const (
@@ -69,6 +71,20 @@ func (t *Tree) Box(name string, limits Limits) Box {
 	return Box{Group: t.Root.Child(name), V1: t.v1Groups(name, limits.controllers()), Limits: limits}
 }
 
+// WithAccount returns b with a memory account of its own, if the machine allows that. b does not exist yet.
+func (t *Tree) WithAccount(b Box) Box {
+	switch own := t.own.V1[Memory]; {
+	case own == "":
+		_ = t.enable(Memory) // Without the controller, [Box.Account] finds no account.
+	case unix.Access(string(own), unix.W_OK) == nil:
+		maps.Copy(b.V1, t.v1Groups(filepath.Base(string(b.Group)), []Controller{Memory}))
+	}
+	return b
+}
+
+// Account returns the box's memory account, or the zero Account if it has none.
+func (b Box) Account() Account { return accountAmong(b.Group, b.V1) }
+
 // Stray returns a box with every group that a box of that name could have. It
 // is for removing a box whose record has been lost.
 func (t *Tree) Stray(name string) Box {
@@ -91,6 +107,11 @@ func (t *Tree) v1Groups(name string, wanted []Controller) map[Controller]Group {
 func (t *Tree) Make(b Box) error {
 	if err := b.Group.Create(); err != nil {
 		return fmt.Errorf("make a cgroup: %w", err)
+	}
+	if group, v1 := b.V1[Memory]; v1 {
+		if err := group.Create(); err != nil {
+			return fmt.Errorf("make a cgroup: %w", err)
+		}
 	}
 	return t.Limit(b)
 }
@@ -148,9 +169,7 @@ func (b Box) RanOutOfMemory() bool {
 	if v1, ok := b.V1[Memory]; ok {
 		group, file = v1, "memory.oom_control"
 	}
-	counts := group.words(file)
-	at := slices.Index(counts, "oom_kill")
-	return at >= 0 && at+1 < len(counts) && counts[at+1] != "0"
+	return group.number(file, "oom_kill") > 0
 }
 
 // Remove removes a box's groups. The kernel refuses unless they are empty.

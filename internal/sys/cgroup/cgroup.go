@@ -109,20 +109,6 @@ func (g Group) SetFrozen(frozen bool) error {
 	return ignoreMissing(g.write("cgroup.freeze", "0"))
 }
 
-// Reclaim asks the kernel to reclaim as much of g's memory as it can. It fails
-// unless g has version 2's memory controller.
-func (g Group) Reclaim() error {
-	used, err := os.ReadFile(g.file("memory.current"))
-	if err != nil {
-		return err
-	}
-	// EAGAIN says that some memory remains, as some always does.
-	if err := g.write("memory.reclaim", string(used)); !errors.Is(err, syscall.EAGAIN) {
-		return err
-	}
-	return nil
-}
-
 // admit moves a process into g.
 func (g Group) admit(pid int) error { return g.write("cgroup.procs", strconv.Itoa(pid)) }
 
@@ -130,6 +116,17 @@ func (g Group) admit(pid int) error { return g.write("cgroup.procs", strconv.Ito
 func (g Group) words(file string) []string {
 	text, _ := os.ReadFile(g.file(file))
 	return strings.Fields(string(text))
+}
+
+// number returns the number in one of g's files, or the number after key if key is not empty. It is zero if there is none.
+func (g Group) number(file, key string) int64 {
+	words := g.words(file)
+	at := slices.Index(words, key) + 1
+	if at == len(words) || at == 0 && key != "" {
+		return 0
+	}
+	n, _ := strconv.ParseInt(words[at], 10, 64)
+	return n
 }
 
 func (g Group) write(file, value string) error {

@@ -1,5 +1,5 @@
-// Package memory reads the machine's memory use, pages processes out, and
-// returns the node's unused memory to the system.
+// Package memory reads the machine's memory use, moves other processes' pages to and from swap
+// (process_linux.go), and returns the node's unused memory to the system (own.go).
 package memory
 
 import (
@@ -15,12 +15,15 @@ const (
 	// the last ten seconds, and less than 1/lowShare is available. With more available,
 	// the tasks are waiting because of some cgroup's limit.
 	shortStall, lowShare = 10, 4
+	// Swap is short if less than 1/shortSwapShare of it is free.
+	shortSwapShare = 10
 )
 
 // Machine is the machine's memory at one moment. Unknown values are zero, and all are unknown except on Linux.
 type Machine struct {
-	Total, Available, FreeSwap int64   // in bytes
-	Stall                      float64 // in percent
+	Total, Available int64   // in bytes
+	Swap, FreeSwap   int64   // in bytes
+	Stall            float64 // in percent
 }
 
 // Read returns the machine's memory now.
@@ -32,16 +35,23 @@ func Read() Machine {
 
 // Parse reads the contents of /proc/meminfo and /proc/pressure/memory.
 func Parse(info, pressure string) (m Machine) {
-	for field, bytes := range map[string]*int64{"MemTotal:": &m.Total, "MemAvailable:": &m.Available, "SwapFree:": &m.FreeSwap} {
-		_, rest, _ := strings.Cut(info, field)
-		_, _ = fmt.Sscan(rest, bytes)
-		*bytes <<= 10
-	}
+	m.Total, m.Available = kibibytesAfter(info, "MemTotal:"), kibibytesAfter(info, "MemAvailable:")
+	m.Swap, m.FreeSwap = kibibytesAfter(info, "SwapTotal:"), kibibytesAfter(info, "SwapFree:")
 	_, _ = fmt.Sscanf(pressure, "some avg10=%f", &m.Stall)
 	return m
+}
+
+// kibibytesAfter returns, in bytes, the value of a field in one of the kernel's tables. It is zero if the field is missing.
+func kibibytesAfter(table, field string) (bytes int64) {
+	_, rest, _ := strings.Cut(table, field)
+	_, _ = fmt.Sscan(rest, &bytes)
+	return bytes << 10
 }
 
 // IsShort reports whether the machine is under pressure for memory.
 func (m Machine) IsShort() bool {
 	return m.Available < m.Total/shortShare || m.Stall >= shortStall && m.Available < m.Total/lowShare
 }
+
+// IsSwapShort reports whether the machine has swap, and has nearly used it up.
+func (m Machine) IsSwapShort() bool { return m.FreeSwap < m.Swap/shortSwapShare }

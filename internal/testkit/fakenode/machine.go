@@ -180,14 +180,13 @@ type launch struct {
 	node    context.Context // ends when that node crashes
 }
 
-func (l launch) Label() runner.Label         { return l.process.Label }
-func (l launch) Exited() <-chan struct{}     { return l.process.Alive.Done() }
-func (l launch) Gone() (bool, error)         { return l.process.Alive.Err() != nil, nil }
-func (launch) Address() []string             { return nil }
-func (launch) Usage() (runner.Usage, error)  { return runner.Usage{}, nil }
-func (launch) Freeze() error                 { return nil }
-func (launch) Thaw() error                   { return nil }
-func (launch) PageOut(context.Context) error { return nil }
+func (l launch) Label() runner.Label        { return l.process.Label }
+func (l launch) Exited() <-chan struct{}    { return l.process.Alive.Done() }
+func (l launch) Gone() (bool, error)        { return l.process.Alive.Err() != nil, nil }
+func (launch) Address() []string            { return nil }
+func (launch) Usage() (runner.Usage, error) { return runner.Usage{}, nil }
+func (launch) Freeze() error                { return nil }
+func (launch) Thaw() error                  { return nil }
 
 func (l launch) Exit() runner.Exit {
 	l.process.mu.Lock()

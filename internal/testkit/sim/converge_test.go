@@ -100,7 +100,7 @@ func (w *world) unrestOf(i *instance) string {
 		return "has an open attempt"
 	case pending != "":
 		return "is " + pending
-	case o.Input.Traffic.InFlight+o.Input.Traffic.Lingering > 0:
+	case o.Input.Traffic.Open() > 0:
 		return "counts a request in flight"
 	case target.Release == 0 && !i.held:
 		return "is down, though it has had no hold"

@@ -3,17 +3,15 @@ package docker
 import (
 	"context"
 	"errors"
-	"strconv"
+	"strings"
 	"time"
 
 	"github.com/containerd/errdefs"
 	"github.com/moby/moby/api/types/container"
 	"github.com/moby/moby/client"
 
-	"github.com/torpor-host/torpor/internal/sys/memory"
+	"github.com/torpor-host/torpor/internal/sys/cgroup"
 )
-
-const frozenFile = "frozen"
 
 // The engine updates its record of whether a container is paused twice: when it answers the call, and again
 // when its runtime reports the change. After two quick changes, the late report of the first overwrites the
@@ -27,24 +25,18 @@ const (
 	lagLimit = 30 * time.Second // lagLimit bounds all the tries together.
 )
 
-func (l *launch) Freeze() error {
-	return l.freezer.Freeze(l.file(frozenFile), func() error {
-		if l.paused {
-			return nil
+// SetFrozen implements [runner.Freezable].
+func (l *launch) SetFrozen(frozen bool) error {
+	if frozen && l.paused {
+		return nil
+	}
+	return l.setPaused(frozen, func(ctx context.Context) (err error) {
+		if frozen {
+			_, err = l.runner.engine.ContainerPause(ctx, l.Container.ID, client.ContainerPauseOptions{})
+		} else {
+			_, err = l.runner.engine.ContainerUnpause(ctx, l.Container.ID, client.ContainerUnpauseOptions{})
 		}
-		return l.setPaused(true, func(ctx context.Context) error {
-			_, err := l.runner.engine.ContainerPause(ctx, l.Container.ID, client.ContainerPauseOptions{})
-			return err
-		})
-	})
-}
-
-func (l *launch) Thaw() error {
-	return l.freezer.Thaw(l.file(frozenFile), func() error {
-		return l.setPaused(false, func(ctx context.Context) error {
-			_, err := l.runner.engine.ContainerUnpause(ctx, l.Container.ID, client.ContainerUnpauseOptions{})
-			return err
-		})
+		return err
 	})
 }
 
@@ -83,15 +75,19 @@ func (l *launch) try(ctx context.Context, call func(context.Context) error) (*co
 	return nil, refusal
 }
 
-func (l *launch) PageOut(ctx context.Context) error {
+// Members implements [pager.Launch].
+func (l *launch) Members() ([]int, error) {
 	if !l.Leader.isRunning() {
-		return errors.New("the container's processes cannot be seen from here")
+		return nil, errors.New("the node cannot see the container's processes")
 	}
-	listed, err := l.runner.engine.ContainerTop(ctx, l.Container.ID, client.ContainerTopOptions{Arguments: []string{"-o", "pid"}})
-	for _, row := range listed.Processes {
-		if pid, notOne := strconv.Atoi(row[0]); notOne == nil {
-			err = errors.Join(err, memory.PageOut(ctx, pid))
-		}
+	return withDescendants(l.Leader.PID), nil
+}
+
+// Account implements [pager.Launch].
+func (l *launch) Account() cgroup.Account {
+	account := cgroup.AccountOf(l.Leader.PID)
+	if !strings.Contains(string(account.Group), l.Container.ID) { // The process has ended, or the engine gives containers no account.
+		return cgroup.Account{}
 	}
-	return err
+	return account
 }

@@ -29,6 +29,7 @@ const dialTimeout = 250 * time.Millisecond
 // launch implements [runner.Launch]. Its record does not change once Start or Recover has returned it.
 type launch struct {
 	record
+	*runner.Freezer
 	runner  *Runner
 	dir     string
 	output  *output
@@ -37,16 +38,17 @@ type launch struct {
 
 	protected atomic.Bool // protected means that the kernel enforces the launch's [runner.Reach].
 
-	freezer runner.Freezer
-	paused  bool // paused means that this node process paused the container, or an earlier one may have. It is guarded by freezer.
-	exited  chan struct{}
-	exit    runner.Exit // set before exited is closed
-	gone    atomic.Bool
-	keep    atomic.Bool // keep means that the container stopped when asked, and so can be started again for the next wake.
+	paused bool // paused means that this node process paused the container, or an earlier one may have. It is guarded by the Freezer.
+	exited chan struct{}
+	exit   runner.Exit // set before exited is closed
+	gone   atomic.Bool
+	keep   atomic.Bool // keep means that the container stopped when asked, and so can be started again for the next wake.
 }
 
 func (r *Runner) newLaunch(rec record) *launch {
-	return &launch{record: rec, runner: r, dir: r.path(launchesDir, rec.Label.ID.String()), exited: make(chan struct{})}
+	l := &launch{record: rec, runner: r, dir: r.path(launchesDir, rec.Label.ID.String()), exited: make(chan struct{})}
+	l.Freezer = runner.NewFreezer(l, l.dir)
+	return l
 }
 
 func (l *launch) file(name string) string { return filepath.Join(l.dir, name) }
@@ -108,7 +110,8 @@ func (l *launch) Usage() (runner.Usage, error) {
 	}
 	memory := stats.MemoryStats
 	cached := min(max(memory.Stats["inactive_file"], memory.Stats["total_inactive_file"]), memory.Usage)
-	return runner.Usage{CPU: time.Duration(stats.CPUStats.CPUUsage.TotalUsage), Memory: int64(memory.Usage - cached)}, err
+	used := runner.Usage{CPU: time.Duration(stats.CPUStats.CPUUsage.TotalUsage), Memory: int64(memory.Usage - cached)}
+	return used.Charged(l.Account()), err
 }
 
 // inspect returns the container's state. A container that is missing counts as

@@ -29,8 +29,7 @@ func (r *Runner) Recover(ctx context.Context) (launches []runner.Launch, _ error
 	defer cancel()
 	for _, rec := range records {
 		l := r.newLaunch(rec)
-		_, unmarked := os.Lstat(l.file(frozenFile))
-		l.paused = unmarked == nil
+		l.paused = l.MayBeFrozen()
 		if !l.IP.IsValid() { // The node died just before or just after the start.
 			_ = l.locate(ctx) // If this fails, the launch cannot be dialled, and is replaced.
 		}

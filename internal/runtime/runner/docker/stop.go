@@ -18,7 +18,7 @@ func (l *launch) Stop(ctx context.Context, signal string, grace time.Duration) e
 		l.gone.Store(err == nil)
 		return err
 	}
-	l.freezer.Seal()
+	l.Seal()
 	// A paused container would miss the signal, so fail, and let the caller retry the stop.
 	if err := l.Thaw(); err != nil && ctx.Err() == nil {
 		return err

@@ -99,7 +99,7 @@ func (l *launch) owns(s listener) (bool, error) {
 	if held, _ := hasSocket(l.Leader.PID, s.inode); held && l.Leader.running() {
 		return true, nil
 	}
-	pids, err := l.members()
+	pids, err := l.Members()
 	for _, pid := range pids {
 		held, err := hasSocket(pid, s.inode)
 		// If the node may not read a process's descriptors, a matching user has to be enough.

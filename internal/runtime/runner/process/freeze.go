@@ -1,35 +1,22 @@
 package process
 
 import (
-	"context"
 	"errors"
 	"syscall"
-
-	"github.com/torpor-host/torpor/internal/sys/memory"
 )
 
-const (
-	frozenFile = "frozen"
-	// maxStopRounds bounds the search for processes that fork while they are being signalled.
-	maxStopRounds = 10
-)
+// maxStopRounds bounds the search for processes that fork while they are being signalled.
+const maxStopRounds = 10
 
-func (l *launch) Freeze() error {
-	return l.freezer.Freeze(l.file(frozenFile), func() error {
-		if l.Group != "" {
-			return l.Group.SetFrozen(true)
-		}
+// SetFrozen implements [runner.Freezable].
+func (l *launch) SetFrozen(frozen bool) error {
+	switch {
+	case l.Group != "":
+		return l.Group.SetFrozen(frozen)
+	case frozen:
 		return l.signalAll(syscall.SIGSTOP)
-	})
-}
-
-func (l *launch) Thaw() error {
-	return l.freezer.Thaw(l.file(frozenFile), func() error {
-		if l.Group != "" {
-			return l.Group.SetFrozen(false)
-		}
-		return l.signalAll(syscall.SIGCONT)
-	})
+	}
+	return l.signalAll(syscall.SIGCONT)
 }
 
 // signalAll signals each member once, and repeats the listing until it finds no new member.
@@ -48,15 +35,4 @@ func (l *launch) signalAll(sig syscall.Signal) error {
 		}
 	}
 	return errors.New("its processes keep forking")
-}
-
-func (l *launch) PageOut(ctx context.Context) error {
-	if l.Group != "" && l.Group.Reclaim() == nil {
-		return nil
-	}
-	pids, err := l.members()
-	for _, pid := range pids {
-		err = errors.Join(err, memory.PageOut(ctx, pid))
-	}
-	return err
 }

@@ -24,6 +24,7 @@ const exitPoll = 20 * time.Millisecond
 // launch implements [runner.Launch]. Its record does not change once Start or Recover has returned it.
 type launch struct {
 	record
+	*runner.Freezer
 	runner *Runner
 	dir    string
 	spool  *logs.Spool
@@ -39,7 +40,6 @@ type launch struct {
 	protected atomic.Bool // protected means that the kernel enforces the launch's [runner.Reach].
 	shielded  atomic.Bool // shielded means that the launch is protected and its Reach is not open.
 
-	freezer  runner.Freezer
 	verified atomic.Uint64 // verified is the inode of the last listener that was proven to be the launch's.
 
 	mu   sync.Mutex        // guards seen
@@ -47,10 +47,12 @@ type launch struct {
 }
 
 func (r *Runner) newLaunch(rec record) *launch {
-	return &launch{
+	l := &launch{
 		record: rec, runner: r, dir: filepath.Join(r.dir, rec.Label.ID.String()),
 		freePort: func() {}, exited: make(chan struct{}),
 	}
+	l.Freezer = runner.NewFreezer(l, l.dir)
+	return l
 }
 
 func (l *launch) file(name string) string { return filepath.Join(l.dir, name) }

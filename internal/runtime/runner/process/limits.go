@@ -16,6 +16,8 @@ const memoryPoll = 500 * time.Millisecond
 func (r *Runner) boxFor(spec runner.Spec) (cgroup.Box, error) {
 	limits := cgroup.Limits{Memory: spec.Limits.Memory.Bytes(), CPU: spec.Limits.CPU, PIDs: spec.Limits.PIDs}
 	switch {
+	case r.cgroups != nil && spec.MayHibernate:
+		return r.cgroups.WithAccount(r.cgroups.Box(spec.Label.ID.String(), limits)), nil
 	case r.cgroups != nil:
 		return r.cgroups.Box(spec.Label.ID.String(), limits), nil
 	case limits != cgroup.Limits{}:

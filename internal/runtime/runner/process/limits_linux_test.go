@@ -141,7 +141,7 @@ func tellsKillsApart(s *runnertest.Suite) {
 func limitsForks(s *runnertest.Suite) {
 	l := startLimited(s, manifest.Limits{PIDs: 3}, "for i in 1 2 3 4 5 6; do sleep 600 & done")
 	awaitExitOf(s, l)
-	if pids, err := l.members(); len(pids) != 2 || err != nil {
+	if pids, err := l.Members(); len(pids) != 2 || err != nil {
 		s.Errorf("the shell has left %v (%v), want two processes", pids, err)
 	}
 }

@@ -26,8 +26,8 @@ func (id identity) running() bool {
 	return err == nil && p.identity == id && !p.ended
 }
 
-// members returns the ids of the launch's running processes.
-func (l *launch) members() ([]int, error) {
+// Members returns the ids of the launch's running processes.
+func (l *launch) Members() ([]int, error) {
 	if l.Group != "" {
 		return l.Group.Processes()
 	}
@@ -74,7 +74,7 @@ func (l *launch) Gone() (bool, error) {
 	}
 	// A scan can miss a process that forks and exits during the scan. Two scans are very unlikely to.
 	for range 2 {
-		if pids, err := l.members(); err != nil || len(pids) > 0 {
+		if pids, err := l.Members(); err != nil || len(pids) > 0 {
 			return false, err
 		}
 	}
@@ -82,7 +82,7 @@ func (l *launch) Gone() (bool, error) {
 }
 
 func (l *launch) Usage() (total runner.Usage, _ error) {
-	pids, err := l.members()
+	pids, err := l.Members()
 	if err != nil {
 		return total, err
 	}
@@ -94,8 +94,8 @@ func (l *launch) Usage() (total runner.Usage, _ error) {
 			total.CPU, total.Memory = total.CPU+used.CPU, total.Memory+used.Memory
 		}
 	}
-	if total.Memory == 0 {
+	if len(pids) == 0 {
 		return total, errors.New("it has no process to measure")
 	}
-	return total, nil
+	return total.Charged(l.Account()), nil
 }

@@ -19,7 +19,7 @@ const (
 func (l *launch) offerAllToOOMKiller() {
 	marked := make(map[int]bool)
 	for range maxOOMRounds {
-		pids, _ := l.members() // A launch that is ending may have no members.
+		pids, _ := l.Members() // A launch that is ending may have no members.
 		before := len(marked)
 		for _, pid := range pids {
 			if !marked[pid] {

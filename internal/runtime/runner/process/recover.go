@@ -145,7 +145,7 @@ func (r *Runner) adopt(rec record) (*launch, error) {
 }
 
 func (l *launch) oldestMember() (oldest identity, err error) {
-	pids, err := l.members()
+	pids, err := l.Members()
 	for _, pid := range pids {
 		p, err := inspect(pid)
 		if err == nil && (oldest.PID == 0 || p.Start < oldest.Start || p.Start == oldest.Start && p.PID < oldest.PID) {

@@ -8,6 +8,8 @@
 //	output       the spool, where output waits to be copied to the log
 //	exit         a job's exit status
 //	passwd       the /etc/passwd that it sees; likewise group
+//	frozen       exists while it may be frozen; likewise hibernating
+//	working-set/ the pages that it needs after hibernation
 //	tmp/         its $TMPDIR
 //	sock/        the directory of its $SOCKET, if that path is short enough
 package process

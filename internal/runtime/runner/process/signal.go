@@ -67,7 +67,7 @@ func (c *cascade) isDue(p process, tree map[int]process) bool {
 
 // tree returns the launch's running processes by id.
 func (l *launch) tree() (map[int]process, error) {
-	pids, err := l.members()
+	pids, err := l.Members()
 	if err != nil {
 		return nil, err
 	}
@@ -79,7 +79,7 @@ func (l *launch) tree() (map[int]process, error) {
 	}
 	// List again. A process ID that is still a member was not reused by a foreign
 	// process while it was inspected.
-	pids, err = l.members()
+	pids, err = l.Members()
 	maps.DeleteFunc(tree, func(pid int, _ process) bool { return !slices.Contains(pids, pid) })
 	return tree, err
 }

@@ -21,7 +21,7 @@ const (
 )
 
 func (l *launch) Stop(ctx context.Context, signal string, grace time.Duration) error {
-	l.freezer.Seal()
+	l.Seal()
 	_ = l.Thaw() // A launch that stays frozen is killed after its grace period.
 	if sig := unix.SignalNum("SIG" + signal); sig != 0 && sig != syscall.SIGKILL {
 		c := cascade{launch: l, signal: sig, signalAllAt: time.Now().Add(grace / 2)}

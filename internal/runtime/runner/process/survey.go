@@ -68,7 +68,7 @@ func (r *Runner) PublicListeners(instances ...name.ID) (map[name.ID][]netip.Addr
 // addressesAmong returns the addresses of the listeners that belong to the launch.
 func (l *launch) addressesAmong(listeners []listener) (addresses []netip.AddrPort) {
 	group := sync.OnceValue(l.Group.ID)
-	members := sync.OnceValues(l.members)
+	members := sync.OnceValues(l.Members)
 	for _, s := range listeners {
 		var ours bool
 		if l.Group != "" && s.cgroup != 0 {

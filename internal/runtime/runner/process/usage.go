@@ -13,7 +13,7 @@ import (
 
 // Work implements [runner.Gauge].
 func (l *launch) Work() (runner.Work, error) {
-	pids, err := l.members()
+	pids, err := l.Members()
 	return runner.WorkOf(pids), err
 }
 
@@ -27,13 +27,13 @@ func (l *launch) TotalCPU() (time.Duration, error) {
 
 // IsBusy implements [runner.Gauge].
 func (l *launch) IsBusy() bool {
-	pids, err := l.members()
+	pids, err := l.Members()
 	return err == nil && runner.AnyIsBusy(pids)
 }
 
 // Mappings implements [runner.Mapper].
 func (l *launch) Mappings() []runner.Mapping {
-	pids, _ := l.members() // A launch whose processes cannot be listed has ended.
+	pids, _ := l.Members() // A launch whose processes cannot be listed has ended.
 	return runner.MappingsOf(pids)
 }
 

@@ -24,7 +24,7 @@ func (s Status) Redacted() Status {
 	shown := Status{
 		Instance: s.Instance, App: s.App, Channel: s.Channel, Hosts: s.Hosts, Node: s.Node, Phase: s.Phase,
 		Installed: s.Installed, Serving: s.Serving, Good: s.Good, Replicas: s.Replicas, InFlight: s.InFlight, Waiting: s.Waiting,
-		IdleMS: s.IdleMS, NapsAt: s.NapsAt, SleepsAt: s.SleepsAt, NextWakeAt: s.NextWakeAt, URL: s.URL, Preview: s.Preview, ExpiresAt: s.ExpiresAt,
+		IdleMS: s.IdleMS, NapsAt: s.NapsAt, HibernatesAt: s.HibernatesAt, Hibernation: s.Hibernation, SleepsAt: s.SleepsAt, NextWakeAt: s.NextWakeAt, URL: s.URL, Preview: s.Preview, ExpiresAt: s.ExpiresAt,
 		Marker: s.Marker, Pinned: s.Pinned, Swap: s.Swap, Down: s.Down, Replication: s.Replication.redacted(),
 		DataDir: new(withheld), AwakeBecause: []Hold{}, Uncopied: []Uncopied{}, Failure: s.Failure.redacted(),
 	}

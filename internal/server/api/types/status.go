@@ -82,6 +82,7 @@ type Status struct {
 	Waiting      *int            `json:"waiting"`
 	IdleMS       *int64          `json:"idle_ms"`
 	NapsAt       *time.Time      `json:"naps_at"`
+	HibernatesAt *time.Time      `json:"hibernates_at"`
 	SleepsAt     *time.Time      `json:"sleeps_at"`
 	NextWakeAt   *time.Time      `json:"next_wake_at"`
 	URL          *string         `json:"url"`
@@ -89,6 +90,7 @@ type Status struct {
 	Replication  *Replication    `json:"replication"` // null unless the instance's data is replicated
 	Uncopied     []Uncopied      `json:"uncopied"`    // what the instance can write to that has no copy off the node
 	Failover     *Failover       `json:"failover"`    // null unless the manifest asks for failover and the node is in a cluster
+	Hibernation  *Hibernation    `json:"hibernation"` // null unless the instance is meant to hibernate
 	Preview      bool            `json:"preview"`
 	ExpiresAt    *time.Time      `json:"expires_at"`
 	AwakeBecause []Hold          `json:"awake_because"`
@@ -115,6 +117,30 @@ type Failover struct {
 	Reason *string `json:"reason"` // why failover is not armed
 	// Paused is why the instance may not run on its node now, which is that etcd is unreachable.
 	Paused *string `json:"paused"`
+}
+
+// Hibernation says whether an instance that is meant to hibernate does so.
+type Hibernation struct {
+	// Instead is the phase that the instance enters in place of hibernating, and Reason says why. Both are null if it hibernates.
+	Instead *lifecycle.Phase `json:"instead"`
+	Reason  *string          `json:"reason"`
+	Note    *string          `json:"note"` // why part of its memory stays
+}
+
+// IsPossible reports whether nothing is known to keep the instance from hibernating. It is true of nil.
+func (h *Hibernation) IsPossible() bool { return h == nil || h.Instead == nil }
+
+// Summary returns a sentence for an instance that does not hibernate fully, and otherwise "".
+func (h *Hibernation) Summary() string {
+	switch {
+	case !h.IsPossible() && *h.Instead == lifecycle.PhaseAsleep:
+		return fmt.Sprintf("It sleeps instead of hibernating: %s.", *h.Reason)
+	case !h.IsPossible():
+		return fmt.Sprintf("It naps instead of hibernating: %s. `torpor doctor` has the remedy.", *h.Reason)
+	case h != nil && h.Note != nil:
+		return fmt.Sprintf("While it hibernates, %s.", *h.Note)
+	}
+	return ""
 }
 
 // Hold is one reason why an instance is awake. It has nothing to do with a hold deploy: the type

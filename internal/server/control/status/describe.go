@@ -5,9 +5,11 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/torpor-host/torpor/internal/core/human"
 	"github.com/torpor-host/torpor/internal/core/lifecycle"
 	"github.com/torpor-host/torpor/internal/core/placement"
 	"github.com/torpor-host/torpor/internal/core/rollout"
+	"github.com/torpor-host/torpor/internal/runtime/pager"
 	"github.com/torpor-host/torpor/internal/server/api/types"
 	"github.com/torpor-host/torpor/internal/server/control/lookup"
 	"github.com/torpor-host/torpor/internal/store/catalog"
@@ -39,11 +41,12 @@ func (c *Controller) describe(r catalog.Resolved, o supervisor.Observation, with
 	s.Serving = state.Serving()
 	s.Good = state.Facts.Good.Release
 	s.Replicas = new(0)
-	s.InFlight = new(in.Traffic.InFlight + in.Traffic.Lingering)
+	s.InFlight = new(in.Traffic.Open())
 	s.Waiting = new(in.Traffic.Waiting)
 	s.DataDir = new(c.cfg.Workspace.DataDir(r.Name, r.ID))
 	s.Replication = c.replicationOf(r)
 	s.Failover = c.failoverOf(r)
+	s.Hibernation = hibernationOf(o)
 	s.Uncopied = c.uncopiedOf(r, withOutput)
 	if s.Phase == lifecycle.PhaseAsleep && s.Replication != nil && s.Replication.Parked {
 		s.Phase = lifecycle.PhaseParked
@@ -73,15 +76,18 @@ func (c *Controller) describe(r catalog.Resolved, o supervisor.Observation, with
 	if !in.Timers.Due.IsZero() && !r.Stopped {
 		s.NextWakeAt = new(in.Timers.Due.UTC())
 	}
-	if s.Phase != lifecycle.PhaseAwake && s.Phase != lifecycle.PhaseNapping {
+	if !s.Phase.IsResident() {
 		return s
 	}
 	s.IdleMS = new(int64(0))
-	if *s.InFlight == 0 {
+	if *s.InFlight == in.Traffic.Kept {
 		*s.IdleMS = in.Now.Sub(state.IdleSince(in)).Milliseconds()
 	}
 	if at, ok := state.NapsAt(in); ok && s.Phase == lifecycle.PhaseAwake {
 		s.NapsAt = new(at.UTC())
+	}
+	if at, ok := state.HibernatesAt(in); ok && !state.Hibernation().IsWanted && s.Hibernation.IsPossible() {
+		s.HibernatesAt = new(at.UTC())
 	}
 	if at, ok := state.SleepsAt(in); ok {
 		s.SleepsAt = new(at.UTC())
@@ -102,6 +108,28 @@ func (c *Controller) describeUnknown(r catalog.Resolved, why error) types.Status
 	s := c.describeRecord(r)
 	s.Phase, s.Incomplete = types.PhaseUnknown, new(why.Error())
 	return s
+}
+
+// hibernationOf returns nil unless an instance is meant to hibernate.
+func hibernationOf(o supervisor.Observation) *types.Hibernation {
+	now := o.State.Hibernation()
+	if plan := o.State.Plan(); !now.IsWanted && (plan == nil || plan.Hibernate == 0) {
+		return nil
+	}
+	h := &types.Hibernation{Note: types.StringOrNull(now.Note)}
+	switch slow := o.State.SleepsInstead(o.Input); {
+	case now.IsPagedOut:
+	case now.Obstacle != "":
+		h.Instead, h.Reason = new(lifecycle.PhaseNapping), &now.Obstacle
+	case slow != nil:
+		h.Instead = new(lifecycle.PhaseAsleep)
+		h.Reason = new(fmt.Sprintf("resuming it took %s, and starting it only %s", human.Duration(slow.Resume), human.Duration(slow.Start)))
+	default:
+		if err := pager.Check(); err != nil {
+			h.Instead, h.Reason = new(lifecycle.PhaseNapping), new(err.Error())
+		}
+	}
+	return h
 }
 
 func (c *Controller) failoverOf(r catalog.Resolved) *types.Failover {

@@ -28,7 +28,7 @@ func (c *Controller) Overview(ctx context.Context, q types.OverviewQuery) (types
 	}
 	apps, active := c.visible(ctx, q.App), c.surveyActivity(ctx)
 	o := types.Overview{Instances: []types.OverviewRow{}, Phases: make(map[lifecycle.Phase]int), Savings: active.savings(apps)}
-	page, matches := pager{after: q.After, before: q.Before}, c.matcher(q.Search)
+	page, matches := pageFinder{after: q.After, before: q.Before}, c.matcher(q.Search)
 	for _, each := range apps {
 		for _, i := range each.instances {
 			phase := active.phaseOf(i)
@@ -61,8 +61,8 @@ func (c *Controller) matcher(search string) func(*catalog.Instance) bool {
 	}
 }
 
-// pager finds one page among names that come in any order.
-type pager struct {
+// pageFinder finds one page among names that come in any order.
+type pageFinder struct {
 	after, before name.Instance
 
 	best    []name.Instance // the types.PageSize names nearest to the cursor, in order, and then any unsorted candidates
@@ -70,14 +70,14 @@ type pager struct {
 	earlier int             // how many names sort before the cursor
 }
 
-func (p *pager) order(a, b name.Instance) int {
+func (p *pageFinder) order(a, b name.Instance) int {
 	if p.before != "" {
 		return cmp.Compare(b, a)
 	}
 	return cmp.Compare(a, b)
 }
 
-func (p *pager) offer(n name.Instance) {
+func (p *pageFinder) offer(n name.Instance) {
 	switch {
 	case p.before != "" && n >= p.before:
 		return
@@ -98,7 +98,7 @@ func (p *pager) offer(n name.Instance) {
 }
 
 // result returns the page, and how many names come before it.
-func (p *pager) result() (page []name.Instance, skipped int) {
+func (p *pageFinder) result() (page []name.Instance, skipped int) {
 	slices.SortFunc(p.best, p.order)
 	page = p.best[:min(len(p.best), types.PageSize)]
 	slices.Sort(page)

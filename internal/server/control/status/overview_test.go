@@ -16,7 +16,7 @@ func TestPagesCoverEveryNameOnceInEitherDirection(t *testing.T) {
 		for n := range count {
 			sorted = append(sorted, name.Instance(fmt.Sprintf("blog/%05d", n)))
 		}
-		check := func(p pager, from, to int) {
+		check := func(p pageFinder, from, to int) {
 			for _, at := range rand.New(rand.NewPCG(uint64(count), uint64(from))).Perm(count) {
 				p.offer(sorted[at])
 			}
@@ -24,10 +24,10 @@ func TestPagesCoverEveryNameOnceInEitherDirection(t *testing.T) {
 				t.Fatalf("of %d, after %q and before %q: got %v, with %d skipped", count, p.after, p.before, page, skipped)
 			}
 		}
-		check(pager{}, 0, min(count, types.PageSize))
+		check(pageFinder{}, 0, min(count, types.PageSize))
 		for at := 0; at < count; at += 7 {
-			check(pager{after: sorted[at]}, at+1, min(count, at+1+types.PageSize))
-			check(pager{before: sorted[at]}, max(0, at-types.PageSize), at)
+			check(pageFinder{after: sorted[at]}, at+1, min(count, at+1+types.PageSize))
+			check(pageFinder{before: sorted[at]}, max(0, at-types.PageSize), at)
 		}
 	}
 }

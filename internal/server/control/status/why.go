@@ -51,9 +51,7 @@ func (c *Controller) Why(ctx context.Context, n name.Instance, redact bool) (typ
 		}
 	}
 	w.Sentences = slices.Concat([]string{describePresent(w)}, describePast(w, o), []string{describeFuture(w, o)})
-	if w.NapsAt != nil {
-		w.Sentences = append(w.Sentences, fmt.Sprintf("It will nap in %s.", human.Duration(max(w.NapsAt.Sub(o.Input.Now), 0))))
-	}
+	w.Sentences = append(w.Sentences, describeNaps(w, o.Input.Now)...)
 	if w.NextWakeAt != nil {
 		w.Sentences = append(w.Sentences, fmt.Sprintf("Its next timer: %s, at %s.",
 			o.Input.Timers.Describe(o.Input.Now), w.NextWakeAt.Format(time.RFC3339)))
@@ -103,6 +101,19 @@ func describePast(w types.Why, o supervisor.Observation) (sentences []string) {
 	return sentences
 }
 
+func describeNaps(w types.Why, now time.Time) (sentences []string) {
+	if w.NapsAt != nil && (w.HibernatesAt == nil || w.NapsAt.Before(*w.HibernatesAt)) && (w.SleepsAt == nil || w.NapsAt.Before(*w.SleepsAt)) {
+		sentences = append(sentences, fmt.Sprintf("It will nap in %s.", human.Duration(max(w.NapsAt.Sub(now), 0))))
+	}
+	if w.HibernatesAt != nil {
+		sentences = append(sentences, fmt.Sprintf("It will hibernate in %s.", human.Duration(max(w.HibernatesAt.Sub(now), 0))))
+	}
+	if summary := w.Hibernation.Summary(); summary != "" {
+		sentences = append(sentences, summary)
+	}
+	return sentences
+}
+
 func describeFuture(w types.Why, o supervisor.Observation) string {
 	config, plan := o.State.Config, o.State.Plan()
 	switch {
@@ -114,6 +125,8 @@ func describeFuture(w types.Why, o supervisor.Observation) string {
 		return fmt.Sprintf("It will be asked in %s whether it may sleep.", human.Duration(max(w.SleepsAt.Sub(o.Input.Now), 0)))
 	case w.SleepsAt != nil:
 		return fmt.Sprintf("It will sleep in %s unless a request comes.", human.Duration(max(w.SleepsAt.Sub(o.Input.Now), 0)))
+	case w.Phase == lifecycle.PhaseHibernating:
+		return "It is frozen with its memory in swap, and the next request or timer resumes it."
 	case w.Phase == lifecycle.PhaseNapping:
 		return "It is frozen, and the next request or timer thaws it."
 	case w.Phase == lifecycle.PhaseWaking:
@@ -133,5 +146,5 @@ func describeFuture(w types.Why, o supervisor.Observation) string {
 	case *w.InFlight == 0:
 		return "It will not sleep while any of these reasons remains."
 	}
-	return fmt.Sprintf("It will sleep %s after its last request ends.", human.Duration(plan.Idle))
+	return fmt.Sprintf("It will sleep %s after its last request ends.", human.Duration(o.State.IdleWindow(o.Input)))
 }

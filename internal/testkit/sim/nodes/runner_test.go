@@ -117,6 +117,5 @@ func (h handle) Remove() error {
 }
 
 // No app here naps.
-func (handle) Freeze() error                 { return errors.ErrUnsupported }
-func (handle) Thaw() error                   { return nil }
-func (handle) PageOut(context.Context) error { return errors.ErrUnsupported }
+func (handle) Freeze() error { return errors.ErrUnsupported }
+func (handle) Thaw() error   { return nil }
