@@ -165,7 +165,7 @@ var mutants = []mutant{
 	},
 	{
 		name: "a sleep with a request in flight", catcher: simulation, file: "internal/core/lifecycle/sleep.go",
-		old: "if m.Traffic.InFlight > 0 {",
+		old: "if open := m.Traffic.InFlight + m.Traffic.Kept; open > 0 {",
 		new: "if m.Traffic.InFlight > 0 && !l.stop.cause.isSleep() {",
 	},
 	{

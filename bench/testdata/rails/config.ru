@@ -1,5 +1,6 @@
-# A shop on Rails, with all of its frameworks loaded.
-require "rails/all"
+# A shop on Rails.
+require "rails"
+%w[active_record action_controller action_view action_mailer active_job].each { |part| require "#{part}/railtie" }
 
 ENV["DATABASE_URL"] = "sqlite3:#{ENV["DATA_DIR"]}/shop.db"
 
@@ -11,7 +12,6 @@ class Shop < Rails::Application
   config.secret_key_base = "only for a benchmark"
   config.logger = Logger.new($stdout)
   config.cache_store = :memory_store
-  config.assets.enabled = false if config.respond_to?(:assets)
   routes.append do
     root "products#index"
     get "report", to: "products#report"

@@ -12,6 +12,7 @@ import (
 
 	"github.com/torpor-host/torpor/internal/cli/systemd"
 	"github.com/torpor-host/torpor/internal/core/fault"
+	"github.com/torpor-host/torpor/internal/core/human"
 	"github.com/torpor-host/torpor/internal/core/textfile"
 	"github.com/torpor-host/torpor/internal/server/node"
 )
@@ -21,11 +22,13 @@ type installation struct {
 	systemd.Unit
 	config, unit string // the text of the two files
 	settings     node.Config
+	swap         int64 // the size of the swap file; zero to leave swap as it is
 }
 
 func (c *cli) install() *cobra.Command {
 	var machine systemd.Machine
 	var onlyPrint, refresh bool
+	var swap int64
 	var settings givenSettings
 	configPath := systemd.ConfigPath
 	cmd := &cobra.Command{
@@ -50,6 +53,12 @@ func (c *cli) install() *cobra.Command {
 			if err != nil {
 				return err
 			}
+			if cmd.Flags().Changed("swap") {
+				if err := machine.CheckSwap(swap); err != nil {
+					return err
+				}
+				plan.swap = swap
+			}
 			if onlyPrint {
 				c.printInstallation(plan)
 				return nil
@@ -63,6 +72,8 @@ func (c *cli) install() *cobra.Command {
 	cmd.Flags().BoolVar(&onlyPrint, "print", false, "change nothing; print the unit, with the other files as comments")
 	cmd.Flags().BoolVar(&refresh, "refresh", false, "only write the installed service's units afresh, as this version has them")
 	cmd.Flags().StringVar(&machine.Root, "root", "", "install in the system image at this `directory`, and start nothing")
+	cmd.Flags().Var(sizeFlag(&swap), "swap", "also make a swap file of this size, so that apps can hibernate; their secrets reach it")
+	cmd.MarkFlagsMutuallyExclusive("refresh", "swap")
 	cmd.MarkFlagsMutuallyExclusive("refresh", "print")
 	cmd.MarkFlagsMutuallyExclusive("refresh", "config")
 	return cmd
@@ -138,6 +149,22 @@ func (c *cli) writeUnits(ctx context.Context, machine systemd.Machine, plan inst
 	return machine.Reread(ctx)
 }
 
+func (c *cli) setUpSwap(ctx context.Context, machine systemd.Machine, size int64) error {
+	if err := c.writeFile(machine, systemd.SwapUnit); err != nil {
+		return err
+	}
+	if err := machine.Reread(ctx); err != nil {
+		return err
+	}
+	if err := machine.MakeSwap(ctx, size); err != nil {
+		return err
+	}
+	c.progress.linef("%s has %s of swap", machine.Path(systemd.SwapPath), human.Bytes(size))
+	c.progress.linef("note: apps' memory is written there as it is, with their secrets and their visitors' data. " +
+		"Only root can read the file; encrypt the disk if others might get hold of it")
+	return nil
+}
+
 func (c *cli) writeFile(machine systemd.Machine, file systemd.File) error {
 	err := machine.Write(file.Path, file.Text)
 	if err == nil {
@@ -158,7 +185,11 @@ func (c *cli) readText(config string) (string, error) {
 // the output is itself a valid unit.
 func (c *cli) printInstallation(plan installation) {
 	c.out.linef("%s", strings.TrimSuffix(plan.unit, "\n"))
-	for _, file := range append(plan.Sockets(), systemd.File{Path: plan.Config, Text: plan.config}) {
+	files := append(plan.Sockets(), systemd.File{Path: plan.Config, Text: plan.config})
+	if plan.swap > 0 {
+		files = append(files, systemd.SwapUnit)
+	}
+	for _, file := range files {
 		c.out.linef("\n# %q:\n#", file.Path)
 		for line := range strings.Lines(file.Text) {
 			c.out.linef("#   %s", strings.TrimRight(line, "\r\n\\"))
@@ -177,6 +208,11 @@ func (c *cli) carryOut(ctx context.Context, machine systemd.Machine, plan instal
 	}
 	if strings.Contains(plan.Binary, "/go-build") {
 		return fault.Invalid.Errorf("`go run` keeps no binary for a service to run: use `go install ./cmd/torpor`, and run that")
+	}
+	if plan.swap > 0 {
+		if err := c.setUpSwap(ctx, machine, plan.swap); err != nil {
+			return err
+		}
 	}
 	if err := c.writeFile(machine, systemd.File{Path: plan.Config, Text: plan.config}); err != nil {
 		return err

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"strconv"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -29,9 +30,13 @@ func (c *cli) printSavings(s types.Savings) {
 		c.progress.linef("%s", noInstances)
 		return
 	}
-	rows := [][]string{{"APP", "INSTANCES", "RUNNING", "EACH", "IN USE", "ALWAYS ON"}}
+	rows := [][]string{{"APP", "INSTANCES", "RUNNING", "HIBERNATING", "EACH", "IN USE", "ALWAYS ON", "START", "RESUME", "THAW"}}
 	for _, a := range s.Apps {
-		rows = append(rows, []string{string(a.App), strconv.Itoa(a.Instances), strconv.Itoa(a.Running), bytesOrDash(a.EachBytes), human.Bytes(a.InUseBytes), bytesOrDash(a.AlwaysOnBytes)})
+		rows = append(rows, []string{
+			string(a.App), strconv.Itoa(a.Instances), strconv.Itoa(a.Running), strconv.Itoa(a.Hibernating),
+			bytesOrDash(a.EachBytes), human.Bytes(a.InUseBytes), bytesOrDash(a.AlwaysOnBytes),
+			millisecondsOrDash(a.StartMS), millisecondsOrDash(a.ResumeMS), millisecondsOrDash(a.ThawMS),
+		})
 	}
 	c.out.table(rows)
 	if s.AlwaysOnBytes > 0 {
@@ -50,4 +55,11 @@ func bytesOrDash(bytes *int64) string {
 		return "-"
 	}
 	return human.Bytes(*bytes)
+}
+
+func millisecondsOrDash(ms *float64) string {
+	if ms == nil {
+		return "-"
+	}
+	return human.Duration(time.Duration(*ms * float64(time.Millisecond)))
 }

@@ -82,6 +82,12 @@ func (c *cli) printStatus(s types.Status) {
 	for _, h := range s.AwakeBecause {
 		rows = append(rows, []string{"why awake", h.Detail})
 	}
+	if summary := s.Hibernation.Summary(); summary != "" {
+		rows = append(rows, []string{"hibernation", summary})
+	}
+	if s.HibernatesAt != nil {
+		rows = append(rows, []string{"hibernates in", timeLeft(s.HibernatesAt)})
+	}
 	if s.SleepsAt != nil {
 		rows = append(rows, []string{"sleeps in", timeLeft(s.SleepsAt)})
 	}

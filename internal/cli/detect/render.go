@@ -2,6 +2,7 @@ package detect
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"unicode"
 
@@ -9,6 +10,9 @@ import (
 )
 
 const commentWidth = 100
+
+// slowToStart lists the kinds of project that take half a second or more to start.
+var slowToStart = []string{"Django", "Rails", "FastAPI", "Next.js", "Nuxt"}
 
 // document is TOML that is being written.
 type document struct{ strings.Builder }
@@ -45,6 +49,12 @@ func (pl *plan) render(app name.App) string {
 		d.table("[deploy]", "")
 		d.comment("Runs once for each instance, before a new release does.")
 		d.set("migrate", pl.migrate)
+	}
+	if kind, _, _ := strings.Cut(pl.kind, " "); pl.command != "" && slices.Contains(slowToStart, kind) {
+		d.table("[sleep]", "")
+		d.comment("It is slow to start, so when idle it is frozen and paged out to swap, and resumes at once. With no swap it keeps its memory.")
+		d.set("hibernate", "1m")
+		d.set("idle", "24h")
 	}
 	pl.renderData(&d)
 	pl.renderLists(&d)

@@ -101,6 +101,7 @@ func Examine(ctx context.Context, p Subject) Report {
 	}
 	add("dns", p.checkNames(ctx)...)
 	add("disk", checkDisk(ctx, p.State))
+	add("swap", checkSwap(ctx)...)
 	add("bucket", p.checkBucket()...)
 	add("recovery", p.checkRecovery()...)
 	add("clock", checkClock())

@@ -134,9 +134,11 @@ func Start(ctx context.Context) error {
 	return nil
 }
 
-func systemctl(ctx context.Context, args ...string) error {
-	if output, err := exec.CommandContext(ctx, "systemctl", args...).CombinedOutput(); err != nil {
-		return fmt.Errorf("systemctl %s: %w\n%s", strings.Join(args, " "), err, bytes.TrimSpace(output))
+func systemctl(ctx context.Context, args ...string) error { return run(ctx, "systemctl", args...) }
+
+func run(ctx context.Context, program string, args ...string) error {
+	if output, err := exec.CommandContext(ctx, program, args...).CombinedOutput(); err != nil {
+		return fmt.Errorf("%s %s: %w\n%s", program, strings.Join(args, " "), err, bytes.TrimSpace(output))
 	}
 	return nil
 }

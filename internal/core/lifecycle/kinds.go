@@ -24,6 +24,20 @@ const (
 	WentDown   Kind = "down"      // no release may run on the instance
 )
 
+// WokeFrom returns the phase that an event of kind k has ended, if k is a kind of wake, and otherwise "".
+func (k Kind) WokeFrom() Phase {
+	switch k {
+	case Woke:
+		return PhaseAsleep
+	case Thawed:
+		return PhaseNapping
+	case PagedIn:
+		return PhaseHibernating
+	default:
+		return ""
+	}
+}
+
 // The kinds that the data service writes.
 const (
 	Parked   Kind = "park"    // the data was deleted from the node, and is only in the bucket

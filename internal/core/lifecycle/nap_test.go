@@ -21,12 +21,12 @@ func TestRequestThawsANapperAndBeginsItsWindowsAgain(t *testing.T) {
 	w := nappingWorld(t)
 	w.pass(idle - 2*napTime)
 	w.visit()
-	w.expect("thaw 1", "event thaw/request", "open")
+	w.expect("thaw 1", "open", "event thaw/request")
 	w.finishRequests()
 	w.pass(idle - 1)
 	w.expect("close if idle", "freeze 1", "event nap/idle")
 	w.pass(1)
-	w.expect("thaw 1", "event thaw/idle", "open", "close if idle", "journal")
+	w.expect("thaw 1", "open", "close if idle", "event thaw/idle", "journal")
 }
 
 func TestWhateverWantsANapperThawsItFirst(t *testing.T) {

@@ -49,7 +49,7 @@ func TestWorkingLaunchDoesNotNap(t *testing.T) {
 	w.endMeasurement("")
 	w.expect("close if idle", "freeze 1", "event nap/idle")
 	w.pass(idle)
-	w.expect("thaw 1", "event thaw/idle", "open", "close if idle", "journal")
+	w.expect("thaw 1", "open", "close if idle", "event thaw/idle", "journal")
 }
 
 func TestMeasurementThatCoversAVisitSaysNothing(t *testing.T) {

@@ -51,7 +51,7 @@ func TestPlaceThatLeavesItsDirectoryOrMakesNoSenseIsRefused(t *testing.T) {
 		"static = [{ dir = 'a', fallback = '.env' }]":                    "a file that may be served",
 		"static = [{ dir = 'a' }]\nlisten = 'none'":                      "has no use",
 		"static = [{ dir = 'm/a' }]\nmount = [{source='/s',target='m'}]": "in a mount",
-		"sleep.streams = 'cut'":                                          `use "count" or "ignore"`,
+		"sleep.streams = 'cut'":                                          `use "count", "ignore" or "keep"`,
 	} {
 		if _, err := parse(server + settings); err == nil || !strings.Contains(err.Error(), want) || !strings.HasPrefix(err.Error(), "torpor.toml:3: ") {
 			t.Errorf("%s: got %v, want %q on line 3", settings, err, want)

@@ -134,7 +134,7 @@ func TestEveryKeyIsReadAndNormalised(t *testing.T) {
 		Needs:        []manifest.Need{},
 		TCP:          []manifest.TCP{},
 		Scale:        manifest.Default().Scale,
-		Sleep: manifest.Sleep{Warm: []schedule.Window{}, Streams: manifest.CountStreams, Working: manifest.CountWork, Idle: 5400 * second, Nap: manifest.Never, Ignore: []manifest.Ignore{
+		Sleep: manifest.Sleep{Warm: []schedule.Window{}, Streams: manifest.CountStreams, Working: manifest.CountWork, Idle: 5400 * second, Nap: manifest.Never, Hibernate: manifest.Never, MaxFrozen: 600 * second, Ignore: []manifest.Ignore{
 			{Path: "/healthz", Status: 200},
 			{UserAgent: "Uptime", Status: 404, Body: "no"},
 		}},

@@ -4,6 +4,7 @@ import (
 	"context"
 	"runtime"
 	"slices"
+	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -14,8 +15,9 @@ import (
 const (
 	// prefetchTimeout is how long a thaw waits for the working set. After that the app faults in what it needs.
 	prefetchTimeout = 2 * time.Second
-	// maxFetchers bounds the threads that one prefetch uses.
-	maxFetchers = 4
+	// maxFetchers bounds the threads that a prefetch keeps busy, and maxCopyReaders those that mostly wait.
+	maxFetchers, maxCopyReaders = 4, 8
+	copiesPerCall               = 32
 	// A page that the pager has mapped looks just like a page that the app has touched. So one wake in
 	// unmappedEvery only reads the working set, and its recording shows which pages are no longer needed.
 	unmappedEvery = 8
@@ -57,22 +59,52 @@ func (p *Pager) Prefetch() {
 
 // fetch starts the reads of all the set's pages, and then, if maps is set, maps them as they arrive.
 func (s workingSet) fetch(ctx context.Context, maps bool) {
-	s.inBatches(ctx, func(process memory.Process, batch []memory.Page) {
+	var copies sync.WaitGroup
+	defer copies.Wait()
+	if maps { // These pages can be read only by mapping them, which waits for each read. So many threads do it.
+		copied := s.where(func(page memory.Page) bool { return page.Kind == memory.Copied })
+		copies.Go(func() { copied.inBatches(ctx, maxCopyReaders, copiesPerCall, memory.Process.Map) })
+	}
+	cores := min(runtime.GOMAXPROCS(0), maxFetchers)
+	rest := s.where(func(page memory.Page) bool { return page.Kind != memory.Copied })
+	rest.inBatches(ctx, cores, pagesPerCall, func(process memory.Process, batch []memory.Page) {
 		_ = process.Prefetch(batch) // The app faults in whatever this misses.
 	})
 	if maps {
-		s.inBatches(ctx, func(process memory.Process, batch []memory.Page) {
-			// The kernel maps a file's pages many at a time, so the app's own faults cost little.
-			process.Map(slices.DeleteFunc(slices.Clone(batch), func(page memory.Page) bool { return !page.Private }))
-		})
+		rest.unshared().inBatches(ctx, cores, pagesPerCall, memory.Process.Map)
 	}
 }
 
-func (s workingSet) inBatches(ctx context.Context, do func(memory.Process, []memory.Page)) {
-	var fetchers errgroup.Group
-	fetchers.SetLimit(min(runtime.GOMAXPROCS(0), maxFetchers))
+// unshared leaves out the pages of files that several processes use, which forked processes have at the same address.
+// A prefetch charges a file's page to the node, so the launch's page-out can free it only if exactly one process maps it.
+func (s workingSet) unshared() workingSet {
+	if len(s) == 1 {
+		return s
+	}
+	users := make(map[memory.Page]int)
+	for _, pages := range s {
+		for _, page := range pages {
+			if page.Kind == memory.Shared {
+				users[page]++
+			}
+		}
+	}
+	return s.where(func(page memory.Page) bool { return page.Kind != memory.Shared || users[page] == 1 })
+}
+
+func (s workingSet) where(isWanted func(memory.Page) bool) workingSet {
+	part := make(workingSet)
 	for process, pages := range s {
-		for batch := range slices.Chunk(pages, pagesPerCall) {
+		part[process] = slices.DeleteFunc(slices.Clone(pages), func(page memory.Page) bool { return !isWanted(page) })
+	}
+	return part
+}
+
+func (s workingSet) inBatches(ctx context.Context, threads, size int, do func(memory.Process, []memory.Page)) {
+	var fetchers errgroup.Group
+	fetchers.SetLimit(threads)
+	for process, pages := range s {
+		for batch := range slices.Chunk(pages, size) {
 			fetchers.Go(func() error {
 				if ctx.Err() == nil {
 					do(process, batch)

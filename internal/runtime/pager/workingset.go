@@ -28,24 +28,17 @@ func (s workingSet) has(process memory.Process, page memory.Page) bool {
 }
 
 // usage says whether a page was touched in each of its last eight recordings. From the top, it has the page's
-// number, privateBit, and one bit for each recording, with the latest lowest. So usages sort as their pages do.
+// number, its kind, and one bit for each recording, with the latest lowest. So usages sort as their pages do.
 type usage uint64
 
-const (
-	recordingBits = 8
-	privateBit    = 1 << recordingBits
-)
+const kindShift, numberShift = 8, 16
 
 func newUsage(page memory.Page, recordings uint8) usage {
-	u := usage(page.Number<<(recordingBits+1) | uint64(recordings))
-	if page.Private {
-		u |= privateBit
-	}
-	return u
+	return usage(page.Number<<numberShift | uint64(page.Kind)<<kindShift | uint64(recordings))
 }
 
 func (u usage) page() memory.Page {
-	return memory.Page{Number: uint64(u >> (recordingBits + 1)), Private: u&privateBit != 0}
+	return memory.Page{Number: uint64(u >> numberShift), Kind: memory.Kind(u >> kindShift)}
 }
 
 func (u usage) recordings() uint8 { return uint8(u) }
@@ -74,7 +67,7 @@ func (h history) with(resident []memory.Page, mapped bool) (next history) {
 		case len(resident) == 0 || h[0].page().Number < resident[0].Number:
 			u = newUsage(h[0].page(), h[0].recordings()<<1)
 			h = h[1:]
-		case mapped && h[0].isWorking() && resident[0].Private:
+		case mapped && h[0].isWorking():
 			u = newUsage(resident[0], h[0].recordings())
 			h, resident = h[1:], resident[1:]
 		default:

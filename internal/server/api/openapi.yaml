@@ -17,19 +17,34 @@ components:
         each_bytes:
           nullable: true
           type: integer
+        hibernating:
+          type: integer
         in_use_bytes:
           type: integer
         instances:
           type: integer
+        resume_ms:
+          nullable: true
+          type: number
         running:
           type: integer
+        start_ms:
+          nullable: true
+          type: number
+        thaw_ms:
+          nullable: true
+          type: number
       required:
         - app
         - instances
         - running
+        - hibernating
         - in_use_bytes
         - each_bytes
         - always_on_bytes
+        - start_ms
+        - resume_ms
+        - thaw_ms
       type: object
     Autosleep:
       properties:
@@ -283,6 +298,22 @@ components:
       required:
         - ok
       type: object
+    Hibernation:
+      properties:
+        instead:
+          nullable: true
+          type: string
+        note:
+          nullable: true
+          type: string
+        reason:
+          nullable: true
+          type: string
+      required:
+        - instead
+        - reason
+        - note
+      type: object
     History:
       properties:
         day:
@@ -290,6 +321,10 @@ components:
         memory_bytes:
           nullable: true
           type: integer
+        thaws:
+          items:
+            $ref: '#/components/schemas/Woken'
+          type: array
         wakers:
           items:
             $ref: '#/components/schemas/Waker'
@@ -302,6 +337,7 @@ components:
         - day
         - memory_bytes
         - wakes
+        - thaws
         - wakers
       type: object
     Hold:
@@ -570,6 +606,14 @@ components:
           allOf:
             - $ref: '#/components/schemas/Halt'
           nullable: true
+        hibernates_at:
+          format: date-time
+          nullable: true
+          type: string
+        hibernation:
+          allOf:
+            - $ref: '#/components/schemas/Hibernation'
+          nullable: true
         hosts:
           items:
             type: string
@@ -663,6 +707,7 @@ components:
         - waiting
         - idle_ms
         - naps_at
+        - hibernates_at
         - sleeps_at
         - next_wake_at
         - url
@@ -670,6 +715,7 @@ components:
         - replication
         - uncopied
         - failover
+        - hibernation
         - preview
         - expires_at
         - awake_because
@@ -1212,6 +1258,14 @@ components:
           allOf:
             - $ref: '#/components/schemas/Halt'
           nullable: true
+        hibernates_at:
+          format: date-time
+          nullable: true
+          type: string
+        hibernation:
+          allOf:
+            - $ref: '#/components/schemas/Hibernation'
+          nullable: true
         hosts:
           items:
             type: string
@@ -1304,6 +1358,7 @@ components:
         - waiting
         - idle_ms
         - naps_at
+        - hibernates_at
         - sleeps_at
         - next_wake_at
         - url
@@ -1311,6 +1366,7 @@ components:
         - replication
         - uncopied
         - failover
+        - hibernation
         - preview
         - expires_at
         - awake_because
@@ -1467,6 +1523,14 @@ components:
           allOf:
             - $ref: '#/components/schemas/Halt'
           nullable: true
+        hibernates_at:
+          format: date-time
+          nullable: true
+          type: string
+        hibernation:
+          allOf:
+            - $ref: '#/components/schemas/Hibernation'
+          nullable: true
         hosts:
           items:
             type: string
@@ -1557,6 +1621,7 @@ components:
         - waiting
         - idle_ms
         - naps_at
+        - hibernates_at
         - sleeps_at
         - next_wake_at
         - url
@@ -1564,6 +1629,7 @@ components:
         - replication
         - uncopied
         - failover
+        - hibernation
         - preview
         - expires_at
         - awake_because
@@ -1870,6 +1936,14 @@ components:
           allOf:
             - $ref: '#/components/schemas/Halt'
           nullable: true
+        hibernates_at:
+          format: date-time
+          nullable: true
+          type: string
+        hibernation:
+          allOf:
+            - $ref: '#/components/schemas/Hibernation'
+          nullable: true
         hosts:
           items:
             type: string
@@ -1972,6 +2046,7 @@ components:
         - waiting
         - idle_ms
         - naps_at
+        - hibernates_at
         - sleeps_at
         - next_wake_at
         - url
@@ -1979,6 +2054,7 @@ components:
         - replication
         - uncopied
         - failover
+        - hibernation
         - preview
         - expires_at
         - awake_because
@@ -2001,12 +2077,15 @@ components:
           type: string
         cause:
           type: string
+        from:
+          type: string
         took_ms:
           type: number
       required:
         - at
         - took_ms
         - cause
+        - from
       type: object
   securitySchemes:
     token:

@@ -10,6 +10,7 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"github.com/torpor-host/torpor/internal/core/human"
+	"github.com/torpor-host/torpor/internal/core/lifecycle"
 	"github.com/torpor-host/torpor/internal/core/uptime"
 	"github.com/torpor-host/torpor/internal/server/api/types"
 )
@@ -102,7 +103,7 @@ func drawStrip(d uptime.Strip) strip {
 	}
 	s := strip{Width: uptime.Slots*pitch - 1, Awake: awake.String(), Napping: napping.String(), Summary: "Asleep for the last 24 hours"}
 	if up, napped := d.Totals(); napped > 0 {
-		s.Summary = fmt.Sprintf("Awake for %s and napping for %s of the last 24 hours", human.Duration(up), human.Duration(napped))
+		s.Summary = fmt.Sprintf("Awake for %s and napping or hibernating for %s of the last 24 hours", human.Duration(up), human.Duration(napped))
 	} else if up > 0 {
 		s.Summary = fmt.Sprintf("Awake for %s of the last 24 hours", human.Duration(up))
 	}
@@ -112,28 +113,49 @@ func drawStrip(d uptime.Strip) strip {
 // chartWakes is how many wakes a chart has room for.
 const chartWakes = 60
 
-// chart is the latest wakes as bars, the newest on the right.
+// chart is the latest wakes of all kinds as bars, the newest on the right.
 type chart struct {
-	Width           int
-	Bars            []chartBar
+	Width int
+	Bars  []chartBar
+	Kinds []chartKind
+}
+
+type chartBar struct {
+	Path, Title string
+	From        lifecycle.Phase
+}
+
+// chartKind sums up the wakes from one phase.
+type chartKind struct {
+	From            lifecycle.Phase
 	Median, Slowest string
 }
 
-type chartBar struct{ Path, Title string }
-
-func drawChart(wakes []types.Woken) chart {
-	wakes = wakes[max(0, len(wakes)-chartWakes):]
-	var times []time.Duration
-	for _, w := range wakes {
-		times = append(times, time.Duration(w.TookMS*float64(time.Millisecond)))
+func drawChart(h types.History) chart {
+	took := func(w types.Woken) time.Duration { return time.Duration(w.TookMS * float64(time.Millisecond)) }
+	wakes := slices.SortedStableFunc(slices.Values(slices.Concat(h.Wakes, h.Thaws)), func(a, b types.Woken) int { return a.At.Compare(b.At) })
+	c := chart{Width: chartWakes*pitch - 1}
+	for _, from := range []lifecycle.Phase{lifecycle.PhaseAsleep, lifecycle.PhaseHibernating, lifecycle.PhaseNapping} {
+		var times []time.Duration
+		for _, w := range wakes {
+			if w.From == from {
+				times = append(times, took(w))
+			}
+		}
+		times = slices.Sorted(slices.Values(times[max(0, len(times)-chartWakes):]))
+		if len(times) > 0 {
+			c.Kinds = append(c.Kinds, chartKind{From: from, Median: human.Duration(times[len(times)/2]), Slowest: human.Duration(times[len(times)-1])})
+		}
 	}
-	sorted := slices.Sorted(slices.Values(times))
-	slowest := max(sorted[len(sorted)-1], 1)
-	c := chart{Width: chartWakes*pitch - 1, Median: human.Duration(sorted[len(sorted)/2]), Slowest: human.Duration(slowest)}
+	wakes = wakes[max(0, len(wakes)-chartWakes):]
+	slowest := time.Duration(1)
+	for _, w := range wakes {
+		slowest = max(slowest, took(w))
+	}
 	for n, w := range wakes {
 		c.Bars = append(c.Bars, chartBar{
-			Path:  bar(chartWakes-len(wakes)+n, 0, max(height*float64(times[n])/float64(slowest), height/100)),
-			Title: fmt.Sprintf("%s, at %s (%s)", human.Duration(times[n]), w.At.UTC().Format(time.DateTime+" MST"), w.Cause),
+			Path: bar(chartWakes-len(wakes)+n, 0, max(height*float64(took(w))/float64(slowest), height/100)), From: w.From,
+			Title: fmt.Sprintf("%s from %s, at %s (%s)", human.Duration(took(w)), w.From, w.At.UTC().Format(time.DateTime+" MST"), w.Cause),
 		})
 	}
 	return c

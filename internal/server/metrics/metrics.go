@@ -47,6 +47,7 @@ type Metrics struct {
 	handler http.Handler
 
 	wakeTime *prometheus.HistogramVec
+	thawTime *prometheus.HistogramVec
 	counters map[lifecycle.Kind]counter
 
 	mu     sync.Mutex // guards the fields below
@@ -71,9 +72,10 @@ func newCounter(called, help, label string, by func(journal.Event) string, alarm
 func New(cfg Config) *Metrics {
 	cause := func(e journal.Event) string { return string(e.Cause) }
 	m := &Metrics{cfg: cfg, apps: make(map[name.App]bool), counters: map[lifecycle.Kind]counter{
-		lifecycle.Woke:   newCounter("wakes", "Wakes that got ready.", "cause", cause),
-		lifecycle.Thawed: newCounter("thaws", "Naps that ended.", "cause", cause),
-		lifecycle.Slept:  newCounter("sleeps", "Sleeps.", "cause", cause),
+		lifecycle.Woke:    newCounter("wakes", "Wakes that got ready.", "cause", cause),
+		lifecycle.Thawed:  newCounter("thaws", "Naps that ended.", "cause", cause),
+		lifecycle.PagedIn: newCounter("resumes", "Hibernations that ended.", "cause", cause),
+		lifecycle.Slept:   newCounter("sleeps", "Sleeps.", "cause", cause),
 		lifecycle.NotWoken: newCounter("failed_starts", "Launches that did not get ready.", "cause", cause,
 			string(lifecycle.ByRequest), string(lifecycle.ByTimer), string(lifecycle.ByDeploy)),
 		lifecycle.Crashed: newCounter("crashes", "Launches that ended by themselves.", "cause", cause, string(lifecycle.ByFailure)),
@@ -86,9 +88,13 @@ func New(cfg Config) *Metrics {
 		Name: "torpor_wake_seconds", Help: "The time from a wake's start to its readiness.",
 		Buckets: []float64{.005, .01, .025, .05, .1, .25, .5, 1, 2.5, 5, 10, 30, 60},
 	}, []string{"app"})
+	m.thawTime = prometheus.NewHistogramVec(prometheus.HistogramOpts{
+		Name: "torpor_thaw_seconds", Help: "The time that it took to have a napping or hibernating instance run again.",
+		Buckets: []float64{.001, .005, .01, .025, .05, .1, .25, .5, 1, 2.5},
+	}, []string{"app", "from"})
 
 	registry := prometheus.NewRegistry()
-	registry.MustRegister(m.wakeTime, gauges{cfg}, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	registry.MustRegister(m.wakeTime, m.thawTime, gauges{cfg}, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	for _, c := range m.counters {
 		registry.MustRegister(c)
 	}
@@ -140,8 +146,12 @@ func (m *Metrics) count(e journal.Event) {
 	app := e.Instance.App()
 	m.track(app)
 	c.WithLabelValues(string(app), c.by(e)).Inc()
-	if e.Kind == lifecycle.Woke && e.TookMS != nil {
+	switch from := e.Kind.WokeFrom(); {
+	case from == "" || e.TookMS == nil:
+	case from == lifecycle.PhaseAsleep:
 		m.wakeTime.WithLabelValues(string(app)).Observe(*e.TookMS / 1000)
+	default:
+		m.thawTime.WithLabelValues(string(app), string(from)).Observe(*e.TookMS / 1000)
 	}
 }
 
@@ -160,6 +170,7 @@ func (m *Metrics) track(app name.App) {
 func (m *Metrics) forget(app name.App) {
 	delete(m.apps, app)
 	m.wakeTime.DeleteLabelValues(string(app))
+	m.thawTime.DeletePartialMatch(prometheus.Labels{"app": string(app)})
 	for _, c := range m.counters {
 		c.DeletePartialMatch(prometheus.Labels{"app": string(app)})
 	}

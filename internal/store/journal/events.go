@@ -24,7 +24,7 @@ type Event struct {
 	Cause    lifecycle.Cause `json:"cause"`
 	Detail   string          `json:"detail"`
 	Release  name.Release    `json:"release"`
-	TookMS   *float64        `json:"took_ms"`          // of a start
+	TookMS   *float64        `json:"took_ms"`          // of a start, a migration, a tick, a page-out or a thaw
 	By       *string         `json:"by"`               // who asked for a change
 	Agent    string          `json:"agent,omitzero"`   // the User-Agent of the request that woke the instance
 	Outcome  Outcome         `json:"outcome,omitzero"` // of a tick

@@ -14,6 +14,7 @@ import (
 	"github.com/torpor-host/torpor/internal/supervise/budget"
 	"github.com/torpor-host/torpor/internal/supervise/meter"
 	"github.com/torpor-host/torpor/internal/supervise/supervisor"
+	"github.com/torpor-host/torpor/internal/sys/memory"
 )
 
 const (
@@ -31,6 +32,7 @@ type node struct {
 	mu        sync.Mutex // guards the rest
 	awake     map[name.Instance]*supervisor.Resident
 	short     bool
+	swap      int64
 	peak      int
 	story     []string
 	crowdings int
@@ -39,11 +41,8 @@ type node struct {
 // withNode runs a test on fake time, with room for so many instances.
 func withNode(t *testing.T, room int64, starts int, test func(*node)) {
 	synctest.Test(t, func(t *testing.T) {
-		n := &node{t: t, hurry: make(chan struct{}), awake: make(map[name.Instance]*supervisor.Resident)}
-		n.budget = budget.New(budget.Config{Memory: room * size, Starts: starts, Meter: n, IsShort: func() (short bool) {
-			n.locked(func() { short = n.short })
-			return short
-		}})
+		n := &node{t: t, hurry: make(chan struct{}), swap: 100, awake: make(map[name.Instance]*supervisor.Resident)}
+		n.budget = budget.New(budget.Config{Memory: room * size, Starts: starts, Meter: n, Machine: n.machine})
 		go n.budget.Run(t.Context(), n)
 		test(n)
 		n.visits.Wait()
@@ -56,12 +55,32 @@ func (n *node) locked(do func()) {
 	do()
 }
 
+// machine has room in swap for a little more than n.swap hibernators.
+func (n *node) machine() (m memory.Machine) {
+	n.locked(func() {
+		m = memory.Machine{Total: 100, Available: 100, Swap: n.swap*size + size/100}
+		if n.short {
+			m.Available = 0
+		}
+		m.FreeSwap = m.Swap
+		for _, r := range n.awake {
+			if r.Hibernating {
+				m.FreeSwap -= size
+			}
+		}
+	})
+	return m
+}
+
 func (*node) Footprints() map[name.App]int64 { return map[name.App]int64{"app": size} }
 
 func (n *node) Readings() map[name.Instance]meter.Reading {
 	all := make(map[name.Instance]meter.Reading)
 	for _, r := range n.Residents() {
 		all[r.Instance] = meter.Reading{Bytes: size}
+		if r.Hibernating {
+			all[r.Instance] = meter.Reading{Bytes: size / 50}
+		}
 	}
 	return all
 }
@@ -85,10 +104,20 @@ func (n *node) Evict(i name.Instance) {
 	})
 }
 
-// visit returns once an instance has served a request. Those whose names begin with "busy" stay so, and "timer" are not urgent.
+func (n *node) Hibernate(i name.Instance) {
+	time.Sleep(time.Nanosecond)
+	n.locked(func() {
+		n.awake[i].CanHibernate, n.awake[i].Hibernating = false, true
+		n.story = append(n.story, "~"+i.Local())
+	})
+	n.budget.NotifyPagedOut()
+}
+
+// visit returns once an instance has served a request. Those whose names begin with "busy" stay so,
+// "timer" are not urgent, and "bear" can hibernate.
 func (n *node) visit(local string) {
 	i := name.Instance("app/" + local)
-	r := &supervisor.Resident{Instance: i, Pinned: local == "pinned"}
+	r := &supervisor.Resident{Instance: i, Pinned: local == "pinned", CanHibernate: strings.HasPrefix(local, "bear")}
 	r.Evictable = !r.Pinned && !strings.HasPrefix(local, "busy")
 	var isAwake bool
 	n.locked(func() {
@@ -307,5 +336,46 @@ func TestMachinesPressureEvictsOneAtATime(t *testing.T) {
 		n.locked(func() { n.short = false })
 		time.Sleep(time.Minute)
 		n.expect("-a -b")
+	})
+}
+
+func TestAppsThatCanHibernateDoSoBeforeAnyIsStopped(t *testing.T) {
+	withNode(t, 4, 1, func(n *node) {
+		n.send("old", "bear1", "bear2")
+		n.expect("old bear1 bear2")
+		for _, next := range []struct{ visit, story string }{{"a", "a ~bear1"}, {"b", "~bear2 b"}, {"c", "-old c"}} {
+			time.Sleep(time.Minute)
+			n.send(next.visit)
+			time.Sleep(time.Minute)
+			n.expect(next.story)
+		}
+	})
+}
+
+func TestNoAppIsStoppedWhileAnotherIsAboutToBeAbleToHibernate(t *testing.T) {
+	withNode(t, 3, 1, func(n *node) {
+		n.send("old")
+		time.Sleep(time.Minute)
+		n.send("bear", "new")
+		time.Sleep(time.Minute)
+		n.expect("old bear new ~bear")
+	})
+}
+
+func TestOldestHibernatorsSleepWhenSwapRunsShortEvenWithNoBudget(t *testing.T) {
+	withNode(t, 0, 1, func(n *node) {
+		n.send("awake", "bear1", "bear2", "bear3", "bear4", "bear5", "bear6")
+		n.expect("awake bear1 bear2 bear3 bear4 bear5 bear6")
+		for _, local := range []string{"bear6", "bear5", "bear4", "bear3", "bear2", "bear1"} {
+			n.Hibernate(name.Instance("app/" + local))
+		}
+		time.Sleep(time.Minute)
+		n.expect("~bear6 ~bear5 ~bear4 ~bear3 ~bear2 ~bear1")
+		n.locked(func() { n.swap = 3 })
+		n.budget.NotifyPagedOut()
+		time.Sleep(time.Millisecond)
+		n.expect("-bear1 -bear2")
+		time.Sleep(time.Minute)
+		n.expect("-bear3 -bear4")
 	})
 }

@@ -164,14 +164,14 @@ func (e *evictor) makeRoom(l ledger, wanted int64, residents []supervisor.Reside
 		func(r supervisor.Resident) bool { return r.Evictable && r.Hibernating && s.used > e.cfg.Memory },
 	} {
 		for n, r := range staying {
-			if isOfKind(r) && e.mustYield(s, n == len(staying)-1) {
+			if isOfKind(r) && e.mustYield(s, n == len(staying)-1 && !r.CanHibernate) {
 				e.yield(r, l.charges[r.Instance], &s)
 			}
 		}
 	}
 }
 
-// mustYield reports whether another instance has to give its memory back. The most recently used instance does so only for
+// mustYield reports whether another instance has to give its memory back. The most recently used instance sleeps only for
 // a wake that needs its memory. It does not to keep the spare share free, or for being over the limit by itself.
 func (e *evictor) mustYield(s shortage, isLatest bool) bool {
 	limit := e.cfg.Memory

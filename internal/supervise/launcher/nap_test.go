@@ -1,11 +1,12 @@
 package launcher
 
 import (
-	"context"
 	"sync/atomic"
 	"testing"
 
+	"github.com/torpor-host/torpor/internal/core/lifecycle"
 	"github.com/torpor-host/torpor/internal/runtime/runner"
+	"github.com/torpor-host/torpor/internal/supervise/supervisor"
 )
 
 // freezable is a launch that can only be frozen and thawed.
@@ -17,20 +18,22 @@ type freezable struct {
 func (f *freezable) Freeze() error { f.frozen.Store(true); return nil }
 func (f *freezable) Thaw() error   { f.frozen.Store(false); return nil }
 
-func TestAdoptedNapperThawsThoughItsNapsEndBeforeTheyBegin(t *testing.T) {
+func TestLastSpellDecidesThoughTheOthersEndBeforeTheyBegin(t *testing.T) {
 	for range 100 { // A select that chose at random would fail one in four.
 		running := new(freezable)
-		running.frozen.Store(true)
-		p := &launch{launcher: New(Config{}), wanted: t.Context(), spawned: make(chan struct{}), running: running}
-		p.freezer.launch = p
-		close(p.spawned)
-		earlier := &nap{end: func() {}, thawed: make(chan struct{})}
-		p.freezer.beginNap(earlier, func(context.Context) {}) // This is thawAdopted, delayed by the earlier nap.
-		p.SetFrozen(true)
-		p.SetFrozen(false)
-		close(earlier.thawed)
+		running.frozen.Store(true) // An earlier node process has left it so.
+		p := New(Config{}).newLaunch(supervisor.LaunchSpec{Report: func(lifecycle.Event) {}})
+		p.attach(running)
+		earlier := &spell{end: func() {}, entered: make(chan struct{})}
+		p.freezer.latest.Store(earlier)
+		p.freezer.adopt()
+		p.SetRest(lifecycle.Frozen)
+		p.SetRest(lifecycle.Running)
+		close(earlier.entered)
 		if err := p.freezer.awaitThawed(t.Context()); err != nil || running.frozen.Load() {
 			t.Fatalf("frozen: %v, error: %v", running.frozen.Load(), err)
 		}
+		p.Stop()
+		p.launcher.Wait()
 	}
 }

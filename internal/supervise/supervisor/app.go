@@ -28,6 +28,7 @@ type app struct {
 	queue      rollout.Queue
 	marked     map[name.Instance]bool // marked has the instances with a marker, which must be told of each rollback.
 	atRisk     map[name.Instance]bool // atRisk has the marked instances that are not down yet.
+	wakeTimes  WakeTimes              // wakeTimes is nil before the first wake.
 	pinned     map[name.Instance]bool // pinned has the instances whose timers were declared for a pinned release.
 	eager      eagerRuns
 	recounting map[name.ID]*catalog.Instance // recounting has the failed instance of each recount, by the slot that it keeps.

@@ -127,6 +127,7 @@ func (i *instance) record(r lifecycle.Record) lifecycle.Event {
 			event.TookMS = new(float64(e.Took.Microseconds()) / 1000)
 		}
 		entry.Events = append(entry.Events, event)
+		i.app.noteWake(e)
 	}
 	i.app.rollout = r.AppRollout
 	if r.Write != 0 {

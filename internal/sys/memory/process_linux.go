@@ -68,7 +68,7 @@ func (p Process) Resident() ([]Page, error) {
 			}
 			for n := range count {
 				if entry := binary.NativeEndian.Uint64(entries[n*entrySize:]); entry&presentBit != 0 {
-					pages = append(pages, Page{Number: first + n, Private: entry&sharedBit == 0})
+					pages = append(pages, Page{Number: first + n, Kind: m.kindOf(entry)})
 				}
 			}
 		}
@@ -76,12 +76,27 @@ func (p Process) Resident() ([]Page, error) {
 	return pages, nil
 }
 
+type mapping struct {
+	span
+	hasFile bool
+}
+
+func (m mapping) kindOf(entry uint64) Kind {
+	switch {
+	case entry&sharedBit != 0:
+		return Shared
+	case m.hasFile:
+		return Copied
+	}
+	return Anonymous
+}
+
 // movableMappings returns the mappings that have resident pages, except for those that are locked in memory,
 // belong to a device, or have their faults handled by the process itself, which cannot answer while it is frozen.
-func (p Process) movableMappings() ([]span, error) {
+func (p Process) movableMappings() ([]mapping, error) {
 	text, err := os.ReadFile(p.file("smaps"))
-	var all []span
-	var current span
+	var all []mapping
+	var current mapping
 	var isEmpty bool
 	for line := range strings.Lines(string(text)) {
 		switch key, rest, _ := strings.Cut(line, " "); {
@@ -95,11 +110,12 @@ func (p Process) movableMappings() ([]span, error) {
 				all = append(all, current)
 			}
 		case !strings.HasSuffix(key, ":"):
-			var end uint64
-			if _, err := fmt.Sscanf(key, "%x-%x", &current.base, &end); err != nil {
+			var end, inode uint64
+			var skipped string
+			if _, err := fmt.Sscanf(line, "%x-%x %s %s %s %d", &current.base, &end, &skipped, &skipped, &skipped, &inode); err != nil {
 				return nil, fmt.Errorf("read the mappings of process %d: %w", p, err)
 			}
-			current.length = end - current.base
+			current.length, current.hasFile = end-current.base, inode != 0
 		}
 	}
 	return all, err

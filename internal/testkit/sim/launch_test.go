@@ -29,6 +29,7 @@ type launch struct {
 	failed        bool // failed means that a failure has been reported.
 	stopped       bool // stopped means that Stop has been called.
 	ended, frozen bool
+	spells        int  // spells counts the calls to SetRest.
 	drained       bool // drained means that the app admits no work, because AwaitRuns was called.
 	drains        int  // drains counts those calls.
 	working       bool // working is the result of the last measurement.
@@ -310,18 +311,3 @@ func (l *launch) CancelProof() {
 func (l *launch) Upstream() *proxy.Upstream { return l.upstream }
 
 func (*launch) FlushOutput() {}
-
-func (l *launch) SetFrozen(frozen bool) {
-	l.tell(fromNode, func() {
-		l.logf("%s: frozen is %t", l.title, frozen)
-		l.frozen = frozen
-		if frozen {
-			l.reached["nap"]++
-			l.require(!l.working, onlyIdleSleeps, "%s is frozen while it works", l.title)
-			l.require(len(l.work) == 0, onlyIdleSleeps, "%s is frozen with %d in flight", l.title, len(l.work))
-			if l.oneIn(10) && !l.calm {
-				l.after(l.moment(), func() { l.Report(lifecycle.Disturbed{Launch: l.Label.ID}) })
-			}
-		}
-	})
-}

@@ -134,6 +134,8 @@ func (f found) Label() runner.Label { return f.process.label }
 
 func (f found) Gone() bool { return f.process.exited }
 
+func (f found) IsHibernating() bool { return f.process.hibernates }
+
 func (f found) AdoptServer(spec supervisor.LaunchSpec) supervisor.Server { return f.adopt(spec) }
 
 func (f found) AdoptAux(spec supervisor.LaunchSpec) supervisor.Auxiliary { return f.adopt(spec) }
@@ -149,6 +151,10 @@ func (f found) adopt(order supervisor.LaunchSpec) *launch {
 	m.tell(fromNode, func() {
 		m.logf("%s: is adopted", l.title)
 		m.reached["adopted "+string(l.Label.Role)]++
+		if l.spells == 0 && p.hibernates {
+			m.reached["adopted hibernator"]++
+			l.frozen = true
+		}
 		m.launches, p.launch = append(m.launches, l), l
 		if p.exited {
 			l.noticeExit()

@@ -17,6 +17,7 @@ var (
 // process is a launch's process on the machine. It outlives a node process, and
 // can be found until a node removes it.
 type process struct {
+	hibernates bool // hibernates outlasts the node's process.
 	*world
 	title  string
 	label  runner.Label

@@ -56,7 +56,7 @@ type release struct {
 	worker, alwaysWorker       bool
 	ticks, job                 bool // at most one
 	neverSleeps, proves, naps  bool
-	handshake                  bool
+	handshake, hibernates      bool
 	concurrency, tolerate      int
 
 	flaw   flaw
@@ -69,7 +69,7 @@ func (w *world) randomRelease() *release {
 		shape: w.shape, concurrency: pick(w.scheduler, 1, 1, 2), spells: pick(w.scheduler, 1, 2, 1000),
 		migrates: w.oneIn(w.holdRarity), holds: w.oneIn(2 * w.holdRarity), fixedPort: w.shape == web && w.oneIn(8),
 		worker: w.oneIn(4), alwaysWorker: w.oneIn(7), neverSleeps: w.oneIn(8), proves: w.shape == web && w.oneIn(6),
-		naps: w.oneIn(3), tolerate: pick(w.scheduler, 0, 0, 0, 1, 2),
+		naps: w.oneIn(3), hibernates: w.oneIn(3), tolerate: pick(w.scheduler, 0, 0, 0, 1, 2),
 	}
 	if w.oneIn(2) {
 		r.job = w.shape != web || w.oneIn(2)
@@ -108,6 +108,7 @@ func (r *release) manifest() (*manifest.Manifest, error) {
 	line(r.neverSleeps, "sleep.idle = 'never'")
 	line(!r.neverSleeps, "sleep.idle = '%s'", idle)
 	line(r.naps, "sleep.nap = '%s'", idle/10)
+	line(r.hibernates, "sleep.hibernate = '%s'", idle/5)
 	line(r.proves, "sleep.idle_command = './idle'")
 	line(r.handshake, "handshake.catalog = 'none'")
 	line(true, "[deploy]\nsettle = '%s'\ndrain = '%s'\nhold_timeout = '%s'\nconcurrency = %d", settle, drain, holdTimeout, r.concurrency)
@@ -137,6 +138,7 @@ func (r *release) String() string {
 	add(r.job, "job")
 	add(r.neverSleeps, "never sleeps")
 	add(r.naps, "naps")
+	add(r.hibernates, "hibernates")
 	add(r.proves, "idle command")
 	add(r.handshake, "handshake")
 	add(r.tolerate > 0, fmt.Sprintf("tolerates %d", r.tolerate))

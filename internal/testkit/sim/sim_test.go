@@ -34,7 +34,8 @@ var (
 // invariant could pass only because nothing tested it.
 var situations = []string{
 	"first run by overlap", "first run by hold", "overlap", "hold for a skipped release", "migrate event", "migration that timed out",
-	"nap", "halt event", "fallback", "failure of secrets", "overtaken failure", "retry", "run under a retry",
+	"nap", "hibernate event", "resume event", "catch-up", "adopted hibernator",
+	"halt event", "fallback", "failure of secrets", "overtaken failure", "retry", "run under a retry",
 	"undo", "wait for runs", "work found", "marker", "marker lifted by a rollback", "marker cleared by a release that settled", "request refused as down",
 	"pin", "instance left behind", "pin ended by another release", "marker lifted by a pin", "run past a tolerated failure", "one failure too many", "eager run",
 	"uncertain start", "refused exec", "failed write", "failure that was not durable", "intent found at start-up", "presumed failure",

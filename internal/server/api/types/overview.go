@@ -13,6 +13,7 @@ type History struct {
 	Day         uptime.Strip `json:"day"`
 	MemoryBytes *int64       `json:"memory_bytes"`
 	Wakes       []Woken      `json:"wakes"`  // on the instance's present node, oldest first
+	Thaws       []Woken      `json:"thaws"`  // likewise, from naps and hibernation
 	Wakers      []Waker      `json:"wakers"` // the causes of its wakes and thaws, the most frequent first
 }
 
@@ -21,6 +22,7 @@ type Woken struct {
 	At     time.Time       `json:"at"`
 	TookMS float64         `json:"took_ms"`
 	Cause  lifecycle.Cause `json:"cause"`
+	From   lifecycle.Phase `json:"from"` // asleep, napping or hibernating
 }
 
 // WakerKind is a way to group wakes. A wake by a request counts twice: under
@@ -93,11 +95,16 @@ func (s Savings) SavedPercent() int64 { return 100 * s.Saved() / max(s.AlwaysOnB
 
 // AppSavings is one app's part of [Savings]. Instances that are stopped, down or run nothing are left out.
 type AppSavings struct {
-	App        name.App `json:"app"`
-	Instances  int      `json:"instances"`
-	Running    int      `json:"running"`
-	InUseBytes int64    `json:"in_use_bytes"`
+	App         name.App `json:"app"`
+	Instances   int      `json:"instances"`
+	Running     int      `json:"running"`
+	Hibernating int      `json:"hibernating"`
+	InUseBytes  int64    `json:"in_use_bytes"`
 	// EachBytes is what an awake instance has been measured to take.
 	EachBytes     *int64 `json:"each_bytes"`
 	AlwaysOnBytes *int64 `json:"always_on_bytes"`
+	// These are the medians of its latest wakes from sleep, from hibernation and from a nap. Each is null if there has been none.
+	StartMS  *float64 `json:"start_ms"`
+	ResumeMS *float64 `json:"resume_ms"`
+	ThawMS   *float64 `json:"thaw_ms"`
 }

@@ -16,7 +16,7 @@ const withheld = "(hidden from viewers)"
 var plainReasons = []lifecycle.AwakeCode{
 	lifecycle.AwakeStarting, lifecycle.AwakeInFlight, lifecycle.AwakeWaiting, lifecycle.AwakeSettling, lifecycle.AwakeNeverSleeps,
 	lifecycle.AwakeAutosleepOff, lifecycle.AwakeIdleWindow, lifecycle.AwakeCancellingProof, lifecycle.AwakeScaling,
-	lifecycle.AwakeNeeded, lifecycle.AwakeStay, lifecycle.AwakeWarm,
+	lifecycle.AwakeNeeded, lifecycle.AwakeStreams, lifecycle.AwakeStay, lifecycle.AwakeWarm,
 }
 
 // Redacted returns the status as viewers see it.
@@ -70,7 +70,7 @@ func (f *Failure) redacted() *Failure {
 
 // RedactEvent returns an event as viewers see it.
 func RedactEvent(e journal.Event) journal.Event {
-	woke := e.Kind == lifecycle.Woke || e.Kind == lifecycle.Thawed
+	woke := e.Kind.WokeFrom() != ""
 	e.Agent = ""
 	switch {
 	case e.Detail == "", e.Kind == lifecycle.WentDown, e.Kind == lifecycle.Changed, e.Kind == lifecycle.Incomplete, e.Kind == lifecycle.Moved,

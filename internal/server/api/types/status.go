@@ -136,7 +136,7 @@ func (h *Hibernation) Summary() string {
 	case !h.IsPossible() && *h.Instead == lifecycle.PhaseAsleep:
 		return fmt.Sprintf("It sleeps instead of hibernating: %s.", *h.Reason)
 	case !h.IsPossible():
-		return fmt.Sprintf("It naps instead of hibernating: %s. `torpor doctor` has the remedy.", *h.Reason)
+		return fmt.Sprintf("It naps instead of hibernating: %s. `torpor doctor` checks the machine.", *h.Reason)
 	case h != nil && h.Note != nil:
 		return fmt.Sprintf("While it hibernates, %s.", *h.Note)
 	}

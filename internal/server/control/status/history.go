@@ -28,25 +28,34 @@ func (c *Controller) History(ctx context.Context, n name.Instance, redact bool) 
 	if err != nil {
 		return types.History{}, err
 	}
-	h := types.History{Day: c.strips(ctx, []name.Instance{n}, nil)[n], Wakes: []types.Woken{}}
+	h := types.History{Day: c.strips(ctx, []name.Instance{n}, nil)[n]}
 	if bytes, measured := c.cfg.Meter.InUse()[n]; measured {
 		h.MemoryBytes = &bytes
 	}
 	wakes, err := c.lastOfKind(ctx, r.Instance, lifecycle.Woke)
-	for _, e := range wakes {
-		if e.TookMS != nil {
-			h.Wakes = append(h.Wakes, types.Woken{At: e.At, TookMS: *e.TookMS, Cause: e.Cause})
-		}
-	}
-	thaws, failure := c.lastOfKind(ctx, r.Instance, lifecycle.Thawed)
-	thaws = slices.DeleteFunc(thaws, func(e journal.Event) bool { return e.Cause != lifecycle.ByRequest && e.Cause != lifecycle.ByTimer })
+	thaws, errThaws := c.lastOfKind(ctx, r.Instance, lifecycle.Thawed)
+	resumes, errResumes := c.lastOfKind(ctx, r.Instance, lifecycle.PagedIn)
+	thaws = slices.DeleteFunc(slices.Concat(thaws, resumes), func(e journal.Event) bool { return e.Cause != lifecycle.ByRequest && e.Cause != lifecycle.ByTimer })
+	slices.SortFunc(thaws, func(a, b journal.Event) int { return a.At.Compare(b.At) })
+	h.Wakes, h.Thaws = timesOf(wakes), timesOf(thaws)
 	both := slices.SortedFunc(slices.Values(slices.Concat(wakes, thaws)), func(a, b journal.Event) int { return b.At.Compare(a.At) })
 	counts := make(wakers)
 	for _, e := range both[:min(len(both), wakesKept)] {
 		counts.add(e, r.Release.Manifest.Sleep, redact)
 	}
 	h.Wakers = counts.commonest()
-	return h, cmp.Or(err, failure)
+	return h, cmp.Or(err, errThaws, errResumes)
+}
+
+// timesOf returns the latest of some wakes, leaving out those that were not timed.
+func timesOf(wakes []journal.Event) []types.Woken {
+	timed := []types.Woken{}
+	for _, e := range wakes[max(len(wakes)-wakesKept, 0):] {
+		if e.TookMS != nil {
+			timed = append(timed, types.Woken{At: e.At, TookMS: *e.TookMS, Cause: e.Cause, From: e.Kind.WokeFrom()})
+		}
+	}
+	return timed
 }
 
 func (c *Controller) lastOfKind(ctx context.Context, i *catalog.Instance, kind lifecycle.Kind) ([]journal.Event, error) {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/torpor-host/torpor/internal/cluster/rpc"
 	"github.com/torpor-host/torpor/internal/core/lifecycle"
@@ -46,13 +47,16 @@ func (c *Controller) visible(ctx context.Context, only name.App) (all []visibleA
 
 // nodeActivity is what one node reports about its instances that are not asleep, and about their memory.
 type nodeActivity struct {
-	Active     []supervisor.Activity   `json:"active"`
-	InUse      map[name.Instance]int64 `json:"in_use"`
-	Footprints map[name.App]int64      `json:"footprints"`
+	Active     []supervisor.Activity             `json:"active"`
+	InUse      map[name.Instance]int64           `json:"in_use"`
+	Footprints map[name.App]int64                `json:"footprints"`
+	WakeTimes  map[name.App]supervisor.WakeTimes `json:"wake_times"`
 }
 
 func (c *Controller) ownActivity(context.Context, rpc.None) (nodeActivity, error) {
-	return nodeActivity{Active: c.cfg.Supervisor.Activities(), InUse: c.cfg.Meter.InUse(), Footprints: c.cfg.Meter.Footprints()}, nil
+	return nodeActivity{
+		Active: c.cfg.Supervisor.Activities(), InUse: c.cfg.Meter.InUse(), Footprints: c.cfg.Meter.Footprints(), WakeTimes: c.cfg.Supervisor.WakeTimes(),
+	}, nil
 }
 
 // activity combines the reports of all nodes.
@@ -60,14 +64,15 @@ type activity struct {
 	catalog    *catalog.Catalog
 	phases     map[name.Instance]lifecycle.Phase
 	inUse      map[name.Instance]int64
-	footprints map[name.App][]int64 // one figure for each node that has measured the app
+	footprints map[name.App][]int64                // one figure for each node that has measured the app
+	wakeTimes  map[name.App][]supervisor.WakeTimes // likewise
 	silent     map[name.ID]error
 }
 
 func (c *Controller) surveyActivity(ctx context.Context) activity {
 	all := activity{
 		catalog: c.cfg.Catalog, phases: make(map[name.Instance]lifecycle.Phase), inUse: make(map[name.Instance]int64),
-		footprints: make(map[name.App][]int64), silent: make(map[name.ID]error),
+		footprints: make(map[name.App][]int64), wakeTimes: make(map[name.App][]supervisor.WakeTimes), silent: make(map[name.ID]error),
 	}
 	for _, reply := range c.calls.activity.CallAll(ctx, c.cfg.Lookup.EveryNode(), rpc.None{}) {
 		maps.Copy(all.inUse, reply.Answer.InUse)
@@ -79,6 +84,9 @@ func (c *Controller) surveyActivity(ctx context.Context) activity {
 		}
 		for app, bytes := range reply.Answer.Footprints {
 			all.footprints[app] = append(all.footprints[app], bytes)
+		}
+		for app, times := range reply.Answer.WakeTimes {
+			all.wakeTimes[app] = append(all.wakeTimes[app], times)
 		}
 	}
 	return all
@@ -134,6 +142,10 @@ func (a activity) savingsOf(each visibleApp) types.AppSavings {
 			if runs[i.Channel] { // A sleeping instance may still use memory, for workers that never sleep.
 				s.Instances, alwaysOn = s.Instances+1, alwaysOn+max(footprint-bytes, 0)
 			}
+		case lifecycle.PhaseHibernating:
+			s.Instances++
+			s.Hibernating++
+			alwaysOn += max(footprint-bytes, 0)
 		case lifecycle.PhaseStopped, lifecycle.PhaseDown, types.PhaseUnknown:
 		default:
 			if runs[i.Channel] || bytes > 0 {
@@ -145,5 +157,21 @@ func (a activity) savingsOf(each visibleApp) types.AppSavings {
 	if len(measured) > 0 {
 		s.EachBytes, s.AlwaysOnBytes = &footprint, &alwaysOn
 	}
+	s.StartMS = a.medianWake(each.app, lifecycle.PhaseAsleep)
+	s.ResumeMS = a.medianWake(each.app, lifecycle.PhaseHibernating)
+	s.ThawMS = a.medianWake(each.app, lifecycle.PhaseNapping)
 	return s
+}
+
+// medianWake returns how many milliseconds an app's latest wakes from a phase took, or nil if it has had none.
+func (a activity) medianWake(app name.App, from lifecycle.Phase) *float64 {
+	var times []time.Duration
+	for _, ofNode := range a.wakeTimes[app] {
+		times = append(times, ofNode[from]...)
+	}
+	if len(times) == 0 {
+		return nil
+	}
+	slices.Sort(times)
+	return new(float64(times[len(times)/2].Microseconds()) / 1000)
 }

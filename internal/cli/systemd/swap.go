@@ -1,0 +1,107 @@
+package systemd
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strconv"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/torpor-host/torpor/internal/core/fault"
+	"github.com/torpor-host/torpor/internal/core/human"
+)
+
+const (
+	// SwapPath is the swap file that an installation can make. It is outside the state directory, so that no backup has it.
+	SwapPath = "/var/lib/torpor.swap"
+	// systemd requires a swap unit to be named after its file.
+	swapUnit = "var-lib-torpor.swap.swap"
+
+	minSwap = 64 << 20
+	// spareDisk is what a swap file must leave free on its disk.
+	spareDisk = 1 << 30
+)
+
+// SwapUnit turns the swap file on at every boot.
+var SwapUnit = File{Path: "/etc/systemd/system/" + swapUnit, Text: `[Unit]
+Description=Swap for torpor's hibernating apps
+
+[Swap]
+What=` + SwapPath + `
+
+[Install]
+WantedBy=swap.target
+`}
+
+// CheckSwap returns an error if the machine cannot have a swap file of that size.
+func (m Machine) CheckSwap(size int64) error {
+	if size < minSwap {
+		return fault.Invalid.Errorf("--swap is %s: give at least %s, with its unit, as in --swap 4GiB", human.Bytes(size), human.Bytes(minSwap))
+	}
+	if m.hasSwap(size) {
+		return nil
+	}
+	var disk unix.Statfs_t
+	if unix.Statfs(m.Path(filepath.Dir(SwapPath)), &disk) != nil {
+		return nil // An image may lack the directory so far.
+	}
+	if free := int64(disk.Bavail) * int64(disk.Bsize); size > free-spareDisk { //nolint:unconvert // Bsize is narrower on macOS.
+		return fault.Invalid.Errorf("--swap is %s, but %s has only %s free, and %s must stay so: give less",
+			human.Bytes(size), m.Path(filepath.Dir(SwapPath)), human.Bytes(free), human.Bytes(spareDisk))
+	}
+	return nil
+}
+
+func (m Machine) hasSwap(size int64) bool {
+	info, err := os.Stat(m.Path(SwapPath))
+	return err == nil && info.Size() == size
+}
+
+// MakeSwap makes the swap file, and has it turned on now and at every boot. SwapUnit must have been written.
+// A file of another size is replaced, which first brings everything in it back to memory.
+func (m Machine) MakeSwap(ctx context.Context, size int64) error {
+	if !m.hasSwap(size) {
+		if err := m.replaceSwap(ctx, size); err != nil {
+			return fmt.Errorf("make %s: %w", m.Path(SwapPath), err)
+		}
+	}
+	if m.Root != "" {
+		return systemctl(ctx, "--root", m.Root, "enable", swapUnit)
+	}
+	return systemctl(ctx, "enable", "--now", swapUnit)
+}
+
+func (m Machine) replaceSwap(ctx context.Context, size int64) (err error) {
+	path := m.Path(SwapPath)
+	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
+		return err
+	}
+	draft, err := os.CreateTemp(filepath.Dir(path), ".torpor-swap-") // Only its owner may read it.
+	if err != nil {
+		return err
+	}
+	defer func() {
+		if err != nil {
+			err = errors.Join(err, os.Remove(draft.Name()))
+		}
+	}()
+	if err := draft.Close(); err != nil {
+		return err
+	}
+	_ = run(ctx, "chattr", "+C", draft.Name()) // Btrfs needs copy-on-write turned off. Other file systems refuse this.
+	if err := run(ctx, "fallocate", "--length", strconv.FormatInt(size, 10), draft.Name()); err != nil {
+		return err
+	}
+	if err := run(ctx, "mkswap", draft.Name()); err != nil {
+		return err
+	}
+	if m.Root == "" && isActive(ctx, swapUnit) {
+		if err := systemctl(ctx, "stop", swapUnit); err != nil {
+			return err
+		}
+	}
+	return os.Rename(draft.Name(), path)
+}
