@@ -91,3 +91,24 @@ func TestDoctorWorksWithAndWithoutANode(t *testing.T) {
 	check.Contains(t, n.diagnosis("ports", "--http", n.Addr), "ok: "+n.Addr)
 	check.Contains(t, n.diagnosis("listeners", "--http", n.Addr), "warn: open listens on")
 }
+
+func TestInstallMakesASwapFileThatOnlyRootCanRead(t *testing.T) {
+	t.Parallel()
+	needProgram(t, "systemctl")
+	n := newNode(t)
+	root := filepath.Join(n.Dir, "image")
+	check.OK(t, os.MkdirAll(root+filepath.Dir(systemd.SwapPath), 0o755))
+	check.Contains(t, n.exits(1, "install", "--root", root, "--swap", "4"), "give at least")
+	check.Contains(t, n.exits(1, "install", "--root", root, "--swap", "1000TiB"), "has only")
+	check.Contains(t, n.run("install", "--root", root, "--swap", "64MiB", "--print"), "What="+systemd.SwapPath)
+	check.Equal(t, "a refusal or --print made files", check.Exists(root+"/etc") || check.Exists(root+systemd.SwapPath), false)
+
+	for _, mebibytes := range []int{64, 64, 65} {
+		check.Contains(t, n.exits(0, "install", "--root", root, "--swap", fmt.Sprint(mebibytes, "MiB")), "their secrets")
+		info, err := os.Stat(root + systemd.SwapPath)
+		check.OK(t, err)
+		check.Equal(t, "its mode and size", fmt.Sprint(info.Mode(), info.Size()>>20), fmt.Sprint("-rw------- ", mebibytes))
+	}
+	check.Equal(t, "it is formatted", strings.Contains(readText(t, root+systemd.SwapPath), "SWAPSPACE2"), true)
+	check.Equal(t, "enabled", check.Exists(root+"/etc/systemd/system/swap.target.wants/"+filepath.Base(systemd.SwapUnit.Path)), true)
+}

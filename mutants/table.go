@@ -166,7 +166,7 @@ var mutants = []mutant{
 	{
 		name: "a sleep with a request in flight", catcher: simulation, file: "internal/core/lifecycle/sleep.go",
 		old: "if open := m.Traffic.InFlight + m.Traffic.Kept; open > 0 {",
-		new: "if m.Traffic.InFlight > 0 && !l.stop.cause.isSleep() {",
+		new: "if open := m.Traffic.InFlight + m.Traffic.Kept; open > 0 && !l.stop.cause.isSleep() {",
 	},
 	{
 		name: "a former server is stopped before it has drained", catcher: simulation, file: "internal/core/lifecycle/former.go",
@@ -319,8 +319,25 @@ var mutants = []mutant{
 	{
 		name: "a napping instance that is wanted stays frozen", file: "internal/core/lifecycle/nap.go",
 		catcher: catcher{pkg: "internal/core/lifecycle", test: "TestWhateverWantsANapperThawsItFirst"},
-		old:     "m.do(Thaw{Launches: m.serverAndWorkers()})",
+		old:     "m.do(SetRest{Launches: m.serverAndWorkers(), Rest: Running})",
 		new:     "",
+	},
+	{
+		name: "a message on a kept stream leaves its instance frozen", file: "internal/core/lifecycle/nap.go",
+		catcher: catcher{pkg: "internal/core/lifecycle", test: "TestKeptStreamAllowsHibernationButNoSleepAndItsTrafficResumes"},
+		old:     "case !m.Traffic.LastVisit.Equal(m.Launch.nap.lastVisit):",
+		new:     "case false:",
+	},
+	{
+		name: "a catch-up ends with no measurement", file: "internal/core/lifecycle/nap.go",
+		catcher: catcher{pkg: "internal/core/lifecycle", test: "TestCatchUpIsSilentUnlessItFindsWork"},
+		old:     " && m.isQuietAt(m.Now) {",
+		new:     " {",
+	},
+	{
+		name: "an adopted hibernator that may not go on stays frozen", catcher: simulation, file: "internal/core/lifecycle/recover.go",
+		old: "if len(thawed) > 0 {",
+		new: "if len(thawed) < 0 {",
 	},
 	{
 		name: "an instance with files overlaps", catcher: simulation, file: "internal/core/lifecycle/swap.go",

@@ -10,13 +10,20 @@ import (
 	"time"
 
 	"github.com/torpor-host/torpor/internal/core/lifecycle"
+	"github.com/torpor-host/torpor/internal/runtime/pager"
 )
 
 // maxFaults is how many are told in full.
 const maxFaults = 20
 
-// expected are the events without which a run has not tried what it is for.
-var expected = []lifecycle.Kind{lifecycle.Woke, lifecycle.Slept, lifecycle.Napped, lifecycle.Thawed, lifecycle.Ticked, lifecycle.Swapped}
+// expected returns the events without which a run has not tried what it is for. A run turns on no swap of its own.
+func expected() []lifecycle.Kind {
+	kinds := []lifecycle.Kind{lifecycle.Woke, lifecycle.Slept, lifecycle.Napped, lifecycle.Thawed, lifecycle.Ticked, lifecycle.Swapped}
+	if pager.Check() == nil {
+		kinds = append(kinds, lifecycle.Hibernated, lifecycle.PagedIn)
+	}
+	return kinds
+}
 
 // report is what a run found.
 type report struct {
@@ -44,7 +51,7 @@ func (r report) write(w io.Writer) error {
 	for _, how := range slices.Sorted(maps.Keys(r.done)) {
 		text = fmt.Appendf(text, "  %s\t%d\n", how, r.done[how])
 	}
-	for _, event := range expected {
+	for _, event := range expected() {
 		text = fmt.Appendf(text, "  %s\t%d\n", event, r.events[event])
 	}
 	text = fmt.Appendf(text, "  timer fired\t%d\n  timer awaiting a retry\t%d\n\nAt rest\tstart\tend\tlimit\n", r.audit.ticked, r.audit.pending)
@@ -59,7 +66,7 @@ func (r report) write(w io.Writer) error {
 // verdict returns what makes the run a failure, if anything does.
 func (r report) verdict() error {
 	faults := slices.Concat(r.end.leaksSince(r.start, r.length), r.audit.faults)
-	for _, event := range expected {
+	for _, event := range expected() {
 		if r.events[event] == 0 {
 			faults = append(faults, fmt.Errorf("there was no %s", event))
 		}

@@ -19,10 +19,11 @@ import (
 
 // app is a copy of the test app, with its own sleep and nap settings.
 type app struct {
-	name      name.App
-	nap, idle string
-	holds     bool // its deploys are hold swaps, which end WebSockets by design
-	h2c       bool
+	name       name.App
+	nap, idle  string
+	holds      bool // its deploys are hold swaps, which end WebSockets by design
+	h2c        bool
+	hibernates bool // it does so soon after it naps, if the machine has swap, and keeps its WebSockets meanwhile
 }
 
 var apps = []app{
@@ -30,6 +31,7 @@ var apps = []app{
 	{name: "holder", nap: "100ms", idle: "400ms", holds: true},
 	{name: "napper", nap: "30ms", idle: "1h"},
 	{name: "streamer", nap: "30ms", idle: "2s", h2c: true},
+	{name: "hibernator", nap: "30ms", idle: "1h", hibernates: true},
 	{name: "sleeper", nap: "never", idle: "100ms"},
 }
 
@@ -39,7 +41,7 @@ const manifestFormat = `name = %q
 command = [%q]
 protocol = %q
 env = { SWITCHES = "/nonexistent", DEPLOY = "%d", IDLE_TIMEOUT = %q }
-sleep = { nap = %q, idle = %q }
+sleep = { nap = %q, idle = %q, hibernate = %q, streams = %q, max_frozen = "1s" }
 deploy = { swap = %q, settle = "200ms" }
 `
 
@@ -139,8 +141,12 @@ func (s *site) deploy(a app) error {
 	if a.h2c {
 		protocol, idleTimeout = manifest.H2C, "500ms" // This timeout expires during some of the app's naps.
 	}
+	hibernate, streams := "never", manifest.CountStreams
+	if a.hibernates {
+		hibernate, streams = "50ms", manifest.KeepStreams
+	}
 	dir := filepath.Join(s.dir, "source", string(a.name))
-	text := fmt.Appendf(nil, manifestFormat, a.name, s.testApp(), protocol, s.deploys, idleTimeout, a.nap, a.idle, swap)
+	text := fmt.Appendf(nil, manifestFormat, a.name, s.testApp(), protocol, s.deploys, idleTimeout, a.nap, a.idle, hibernate, streams, swap)
 	if err := errors.Join(os.MkdirAll(dir, 0o755), os.WriteFile(filepath.Join(dir, manifest.File), text, 0o644)); err != nil {
 		return err
 	}

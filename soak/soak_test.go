@@ -9,11 +9,15 @@ import (
 	"github.com/torpor-host/torpor/internal/cluster/etcd/etcdtest"
 	"github.com/torpor-host/torpor/internal/core/name"
 	"github.com/torpor-host/torpor/internal/testkit/require"
+	"github.com/torpor-host/torpor/internal/testkit/swapfile"
 )
 
 func TestAShortRunLosesAndLeaksNothing(t *testing.T) {
 	require.Slow(t)
 	require.Part(t, runtime.GOOS == "linux", "Linux")
+	if require.All() {
+		swapfile.ForTest(t, 256<<20)
+	}
 	for called, nodes := range map[string]int{"one node": 1, "three nodes": 3} {
 		t.Run(called, func(t *testing.T) {
 			require.Part(t, nodes == 1 || etcdtest.Installed(), "etcd")

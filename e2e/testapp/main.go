@@ -14,6 +14,8 @@
 // A switch named as in fail@v2 or fail@blog.acme is for that release or instance
 // alone. There are more for the sleep handshake, in [drain], and for other roles.
 //
+// With $BALLAST_MIB it fills that much memory as it starts, and takes half a second longer.
+//
 // `testapp worker` runs until it is signalled, and `testapp job` until it is not held.
 // `testapp migrate` is a migration, `testapp check` a readiness command, `testapp child`
 // a process that only waits for a signal, and `testapp become UID COMMAND...` drops privileges.
@@ -21,6 +23,7 @@
 package main
 
 import (
+	"bytes"
 	"context"
 	"log"
 	"net"
@@ -29,6 +32,7 @@ import (
 	"os/exec"
 	"os/signal"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -69,6 +73,12 @@ func main() {
 }
 
 func serve() {
+	var ballast []byte
+	if mebibytes, err := strconv.Atoi(os.Getenv("BALLAST_MIB")); err == nil {
+		ballast = bytes.Repeat([]byte{1}, mebibytes<<20)
+		time.Sleep(time.Second / 2)
+	}
+	defer runtime.KeepAlive(ballast)
 	signals := notify()
 	lock, alone := claim("lock")
 	enter("start", os.Getenv("TORPOR_RELEASE"))

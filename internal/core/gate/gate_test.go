@@ -280,3 +280,25 @@ func TestIgnoredStreamIsAVisitUntilItBeginsAndThenOnlyDrains(t *testing.T) {
 		}
 	})
 }
+
+func TestKeptStreamLetsTheGateCloseAndItsTrafficIsAVisit(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		g, notified := newGate(NewWaitQueue(1, 1))
+		g.Open("launch")
+		stream, opened := g.Enter(true), time.Now()
+		stream.SetStreamRule(Kept)
+		stream.Stream(func() {})
+		time.Sleep(time.Hour)
+		stream.Touch()
+		if got := g.Observe(); got.InFlight != 0 || got.Kept != 1 || notified.Load() != 0 || g.CloseIfIdle(opened) || !g.CloseIfIdle(time.Now()) {
+			t.Fatalf("while the gate is open: %+v, after %d notifications", got, notified.Load())
+		}
+		for n, use := range []func(){stream.Touch, stream.Leave} {
+			time.Sleep(time.Hour)
+			use()
+			if got := g.Observe(); !got.LastVisit.Equal(time.Now()) || int(notified.Load()) != n+1 {
+				t.Errorf("at use %d of a closed gate: %+v, after %d notifications", n, got, notified.Load())
+			}
+		}
+	})
+}

@@ -134,6 +134,10 @@ func (w *world) restartNode() {
 	w.state, w.appRollout = State{Facts: w.stored}, w.storedRollout
 	w.followPointer()
 	var servers []Launch
+	var hibernating []name.ID
+	if w.hibernates {
+		hibernating = append(hibernating, w.ID)
+	}
 	for _, p := range slices.Backward(append(w.older, w.process)) {
 		if p.ID != 0 {
 			servers = append(servers, p.Launch)
@@ -146,7 +150,7 @@ func (w *world) restartNode() {
 	for n := range w.auxLaunches {
 		w.auxLaunches[n].stopping = false
 	}
-	w.step(Recovered{Config: w.config.config(), Servers: servers, AuxLaunches: w.auxLaunches})
+	w.step(Recovered{Config: w.config.config(), Servers: servers, AuxLaunches: w.auxLaunches, Hibernating: hibernating})
 }
 
 // answer gives the app's answer to the proof in progress.

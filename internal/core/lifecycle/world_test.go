@@ -35,7 +35,7 @@ func (s settings) config() Config {
 // process models a server process that has been spawned and is not gone.
 type process struct {
 	Launch
-	ready, probing, signalled, frozen bool
+	ready, probing, signalled, frozen, hibernates bool
 }
 
 type failer interface {
@@ -272,6 +272,7 @@ func (w *world) setRest(e SetRest) Event {
 	}
 	if p := w.find(e.Launches[0]); p != nil {
 		p.frozen = e.Rest == Frozen || e.Rest == PagedOut
+		p.hibernates = e.Rest == PagedOut
 	}
 	w.note("%s %d", map[Rest]string{Running: "thaw", Frozen: "freeze", PagedOut: "page out", CatchingUp: "catch up"}[e.Rest], len(e.Launches))
 	if e.Rest == Running {

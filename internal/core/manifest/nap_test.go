@@ -1,6 +1,9 @@
 package manifest_test
 
-import "testing"
+import (
+	"strings"
+	"testing"
+)
 
 func TestAppThatIsAskedBeforeItSleepsDoesNotNap(t *testing.T) {
 	for setting, naps := range map[string]bool{
@@ -8,6 +11,23 @@ func TestAppThatIsAskedBeforeItSleepsDoesNotNap(t *testing.T) {
 	} {
 		if m, err := parse(server + "sleep.nap = '1s'\n" + setting); err != nil || m.Naps() != naps {
 			t.Errorf("with %q: want a nap to be %t, and no error; got %v", setting, naps, err)
+		}
+	}
+}
+
+func TestSettingAboutHibernationThatHasNoEffectIsExplained(t *testing.T) {
+	for setting, want := range map[string]string{
+		"sleep = { hibernate = '1m', streams = 'keep' }":      "",
+		"sleep = { hibernate = '1h' }":                        "sleep.hibernate (1h) has no effect: the app sleeps first",
+		"sleep = { hibernate = '1m', idle_command = 'true' }": "sleep.hibernate has no effect: an app with sleep.idle_command",
+		"sleep = { streams = 'keep' }":                        `sleep.streams = "keep" has no effect`,
+	} {
+		m, err := parse(server + setting)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if got := strings.Join(m.Warnings(), "\n"); !strings.HasPrefix(got, want) || (got == "") != (want == "") || m.Hibernates() != (want == "") {
+			t.Errorf("with %s: got %q, want %q", setting, got, want)
 		}
 	}
 }

@@ -26,6 +26,9 @@ const (
 	// Home is the cgroup that a test starts in. It is alone there and has been given every controller, as a service would.
 	Home = "/sys/fs/cgroup/service"
 
+	// BlankDisk is a device with nothing on it, for a test to use as swap.
+	BlankDisk, blankSize = "/dev/nvme0n1", 256 << 20
+
 	testVariable = "GUEST_TEST" // the kernel passes it from its command line to the first process
 	passed       = "the guest's test passed"
 	guestTimeout = 14 * time.Minute // only keeps a broken test from hanging
@@ -44,12 +47,13 @@ func Enter(t *testing.T, programs ...string) bool {
 
 	ctx, cancel := context.WithTimeout(t.Context(), guestTimeout)
 	defer cancel()
-	disk := filepath.Join(t.TempDir(), "initrd")
-	if err := makeDisk(ctx, disk, programs); err != nil {
+	disk, blank := filepath.Join(t.TempDir(), "initrd"), filepath.Join(t.TempDir(), "blank")
+	if err := errors.Join(makeDisk(ctx, disk, programs), os.WriteFile(blank, nil, 0o600), os.Truncate(blank, blankSize)); err != nil {
 		t.Fatal(err)
 	}
 	// With no_timer_check, the kernel does not take a starved emulator for broken hardware.
 	machine := exec.CommandContext(ctx, qemu, "-accel", "tcg", "-m", "512", "-nodefaults", "-nic", "none", "-display", "none",
+		"-drive", "if=none,id=blank,format=raw,file="+blank, "-device", "nvme,serial=blank,drive=blank",
 		"-serial", "stdio", "-no-reboot", "-kernel", kernel, "-initrd", disk,
 		"-append", "console=ttyS0 quiet panic=-1 no_timer_check cryptomgr.notests "+testVariable+"="+t.Name())
 	console, err := machine.CombinedOutput()

@@ -35,7 +35,7 @@ func TestLimitsOnHybridCgroups(t *testing.T) {
 
 func TestLimitsOnPureVersion2(t *testing.T) {
 	t.Parallel()
-	if !qemu.Enter(t, "sh", "sleep") {
+	if !qemu.Enter(t, "sh", "sleep", "mkswap", "swapon") {
 		return
 	}
 	testLimits(t)
@@ -45,6 +45,12 @@ func TestLimitsOnPureVersion2(t *testing.T) {
 	t.Run("ports are guarded", TestPortsAreGuarded)
 	t.Run("so are those of another node", TestAnotherNodesAppsAreKeptOutWhileNoNodeRuns)
 	t.Run("an older Landlock confines", TestLaunchOpensOnlyItsOwnPartOfWhatIsHidden)
+	t.Run("a launch hibernates", func(t *testing.T) {
+		if output, err := exec.CommandContext(t.Context(), "sh", "-c", `mkswap "$0" && swapon "$0"`, qemu.BlankDisk).CombinedOutput(); err != nil {
+			t.Fatalf("turn on the guest's swap: %v\n%s", err, output)
+		}
+		testHibernation(t)
+	})
 
 	own, err := cgroup.Own()
 	left, _ := own.Group.Children()

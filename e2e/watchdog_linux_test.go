@@ -1,0 +1,73 @@
+package e2e
+
+import (
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/torpor-host/torpor/internal/core/lifecycle"
+	"github.com/torpor-host/torpor/internal/testkit/check"
+	"github.com/torpor-host/torpor/internal/testkit/require"
+	"github.com/torpor-host/torpor/internal/testkit/rig"
+)
+
+const wsgiApp = `
+import time
+def application(environ, start_response):
+    time.sleep(1000 * ("hang" in environ["PATH_INFO"]))
+    start_response("200 OK", [])
+    return [b"ok"]
+`
+
+const fpmConfig = `[global]
+error_log = syslog
+[www]
+listen = 127.0.0.1:${PORT}
+pm = static
+pm.max_children = 2
+request_terminate_timeout = 2
+`
+
+func TestServersLoseNoWorkerToAFreezeThatOutlastsTheirTimeout(t *testing.T) {
+	t.Parallel()
+	fpm, _ := filepath.Glob("/usr/sbin/php-fpm*") // The pattern is valid.
+	for title, c := range map[string]struct {
+		needs, settings string
+		frozenFor       time.Duration
+		killsHung       bool
+	}{
+		"gunicorn": {"gunicorn", `command = "exec gunicorn --workers 2 --timeout 8 --bind $HOST:$PORT app"`, 9 * time.Second, true},
+		"uWSGI": {"uwsgi-core", `command = "exec uwsgi-core --plugin python3 --master --die-on-term --processes 2 --harakiri 8 --http-socket $HOST:$PORT --wsgi-file app.py"`,
+			9 * time.Second, true},
+		"Puma":    {"puma", `command = "exec puma --config puma.rb --bind tcp://$HOST:$PORT"`, 32 * time.Second, false},
+		"PHP-FPM": {strings.Join(fpm[:min(len(fpm), 1)], ""), "ready.check = 'tcp'\ncommand = 'exec /usr/sbin/php-fpm* --nodaemonize --force-stderr --fpm-config fpm.conf'", 4 * time.Second, false},
+	} {
+		t.Run(title, func(t *testing.T) {
+			t.Parallel()
+			require.Slow(t)
+			require.Part(t, c.needs != "", title)
+			needProgram(t, c.needs)
+			n := startNode(t)
+			a := n.app("server", c.settings, `sleep.nap = "1s"`)
+			a.writeAll(tree{
+				"app.py": wsgiApp, "fpm.conf": fpmConfig, "config.ru": `run ->(_) { [200, {}, ["ok"]] }`,
+				"puma.rb": "workers 2\nworker_check_interval 1\nworker_timeout 30\n",
+			})
+			a.deploy()
+			processes := func() []int { return slices.Sorted(slices.Values(rig.ProcessesIn(n.State()))) }
+			eventually(t, "it has both workers", func() bool { return len(processes()) == 3 })
+			a.awaitPhase(lifecycle.PhaseNapping)
+			before := processes()
+			time.Sleep(c.frozenFor)
+			a.order("wake")
+			a.awaitEvent(lifecycle.Napped, len(a.eventsOf(lifecycle.Thawed))+1)
+			check.Equal(t, "the processes", processes(), before)
+
+			if c.killsHung {
+				answered(t, a.get("/hang"), 502, "bad_gateway")
+			}
+		})
+	}
+}
