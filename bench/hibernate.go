@@ -44,7 +44,10 @@ func hibernate(ctx context.Context, l *lab, opts options) (report, error) {
 	if os.Geteuid() != 0 {
 		return report{measures: []measure{notMeasured("it needs root")}}, nil
 	}
-	n, err := l.startNodeWithSwap(ctx, 2<<30)
+	n, err := l.newNodeWithSwap(ctx, 2<<30)
+	if err == nil {
+		err = n.Start()
+	}
 	if err != nil {
 		return report{}, err
 	}
@@ -97,12 +100,8 @@ func (h *hibernator) prepare(ctx context.Context) error {
 		return err
 	}
 	_, err := n.browse(ctx, h.frozen, "/report") // Tomcat compiles a page when it is first asked for.
-	runtime, unknown := n.runtimeOf(h.frozen)
-	err = errors.Join(err, unknown, n.sleep(ctx, h.frozen))
-	for _, file := range runtime {
-		err = errors.Join(err, uncache(file))
-	}
-	if err = errors.Join(err, h.warmUp(ctx)); err != nil {
+	runtime, failure := n.startUncached(ctx, h.frozen)
+	if err = errors.Join(err, failure, h.warmUp(ctx)); err != nil {
 		return err
 	}
 	if h.awakeMiB, err = n.residentMiB(h.frozen, runtime); err != nil {

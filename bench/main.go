@@ -38,6 +38,8 @@ var benchmarks = []benchmark{
 	{"wake", "the first request to an app that sleeps", wake},
 	{"nap", "the first request to an app that naps", nap},
 	{"hibernate", "the first request to real apps that hibernate", hibernate},
+	{"crowd", "many Django instances in little memory", crowd},
+	{"sockets", "quiet WebSockets on an app that hibernates", sockets},
 	{"herd", "many sleepers woken at once", herd},
 	{"parked", "the first request to an app whose data is in the bucket", parked},
 	{"replication", "an app that writes to SQLite, with replication and without", replication},
@@ -66,7 +68,7 @@ var benchmarks = []benchmark{
 // options say how much to measure.
 type options struct {
 	rounds, samples, instances, tenants, swaps int
-	duration, idle, writing                    time.Duration
+	duration, idle, writing, visiting          time.Duration
 	herd, bulkMiB                              int
 	sizes                                      []int  // if any, in place of instances for sleepers
 	chart                                      string // a file, or empty for no chart
@@ -84,7 +86,8 @@ func main() {
 	flag.DurationVar(&opts.writing, "writing", 40*time.Second, "replication: how long each app writes steadily, and then flat out")
 	flag.IntVar(&opts.tenants, "tenants", 10_000, "cron: instances that share the minute")
 	flag.IntVar(&opts.swaps, "swaps", 100, "swaps: how many of each kind")
-	flag.IntVar(&opts.herd, "herd", 200, "herd: sleepers to wake at once")
+	flag.IntVar(&opts.herd, "herd", 200, "herd, crowd: how many instances")
+	flag.DurationVar(&opts.visiting, "visiting", 10*time.Minute, "crowd: how long the visits go on")
 	flag.IntVar(&opts.bulkMiB, "mib", 1024, "bulk: the size of a transfer, in MiB")
 	flag.Func("sizes", "sleepers: several `counts` of instances to compare, such as 10000,100000,1000000", opts.setSizes)
 	flag.StringVar(&opts.chart, "chart", "", "warm, hibernate: write an SVG chart to this `file`")
@@ -120,7 +123,7 @@ func printHelp() {
 }
 
 func run(names []string, opts options) error {
-	if min(opts.rounds, opts.samples, opts.instances, opts.tenants, opts.swaps, opts.herd, opts.bulkMiB) <= 0 || min(opts.duration, opts.idle, opts.writing) <= 0 {
+	if min(opts.rounds, opts.samples, opts.instances, opts.tenants, opts.swaps, opts.herd, opts.bulkMiB) <= 0 || min(opts.duration, opts.idle, opts.writing, opts.visiting) <= 0 {
 		return errors.New("every count and duration must be above zero")
 	}
 	chosen, err := choose(names)

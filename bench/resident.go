@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"maps"
@@ -11,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/torpor-host/torpor/internal/core/name"
+	"github.com/torpor-host/torpor/internal/server/api/types"
 	"github.com/torpor-host/torpor/internal/sys/cgroup"
 	"github.com/torpor-host/torpor/internal/testkit/rig"
 )
@@ -26,6 +28,18 @@ func (n *node) serverOf(instance name.Instance) (dir string, pids []int, err err
 		}
 	}
 	return "", nil, fmt.Errorf("%s has no launch", instance)
+}
+
+// startUncached starts an awake instance again, with its runtime dropped from the page
+// cache as if no other program had used that. It returns the runtime's files.
+func (n *node) startUncached(ctx context.Context, instance name.Instance) ([]string, error) {
+	runtime, err := n.runtimeOf(instance)
+	err = errors.Join(err, n.sleep(ctx, instance))
+	for _, file := range runtime {
+		err = errors.Join(err, uncache(file))
+	}
+	_, failure := n.api.Do(ctx, instance, types.Wake)
+	return runtime, errors.Join(err, failure)
 }
 
 // runtimeOf returns the files that an instance maps, except those that a program outside the node maps too.
@@ -72,14 +86,35 @@ func (n *node) residentMiB(instance name.Instance, runtime []string) (float64, e
 		if err != nil {
 			return 0, err
 		}
-		if bytes > 200<<10 && os.Getenv("DEBUG") != "" {
-			fmt.Println("   ", file, bytes>>10)
-		}
 		cached += bytes
 	}
 	charge := cgroup.AccountOf(pids[0]).Charge()
-	if os.Getenv("DEBUG") != "" {
-		fmt.Printf("%s %+v cached %d\n", instance, charge, cached)
-	}
 	return float64(charge.Total-charge.Files+max(charge.Files, cached)) / (1 << 20), nil
+}
+
+// confinement is a cgroup with a limit on memory, and none on swap, like a small machine.
+type confinement struct{ cgroup.Account }
+
+// confine makes a confinement below this process's cgroup, which the lab removes. On a machine
+// with only version 2 of cgroups it goes below the root, since no other group with processes can have one.
+func (l *lab) confine(bytes int64) (confinement, error) {
+	own, err := cgroup.Own()
+	if err != nil {
+		return confinement{}, err
+	}
+	parent, limit := own.Top(), "memory.max"
+	if v1 := own.V1[cgroup.Memory]; v1 != "" {
+		parent, limit = v1, "memory.limit_in_bytes"
+	}
+	group := parent.Child(filepath.Base(l.dir))
+	if err := group.Create(); err != nil {
+		return confinement{}, err
+	}
+	l.onClose(group.Remove)
+	return confinement{cgroup.Account{Group: group, V1: limit != "memory.max"}}, os.WriteFile(filepath.Join(string(group), limit), fmt.Append(nil, bytes), 0)
+}
+
+// entrance returns the start of a command line that runs the rest in the confinement.
+func (c confinement) entrance() []string {
+	return []string{"sh", "-c", `echo $$ >"$0/cgroup.procs" && exec "$@"`, string(c.Group)}
 }

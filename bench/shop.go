@@ -16,6 +16,7 @@ import (
 	"github.com/torpor-host/torpor/internal/core/lifecycle"
 	"github.com/torpor-host/torpor/internal/core/manifest"
 	"github.com/torpor-host/torpor/internal/core/name"
+	"github.com/torpor-host/torpor/internal/store/journal"
 	"github.com/torpor-host/torpor/internal/testkit/swapfile"
 )
 
@@ -51,19 +52,14 @@ func (s shop) isInstalled() bool {
 	return true
 }
 
-// startNodeWithSwap turns on a swap file, which the lab removes, and starts a node.
-func (l *lab) startNodeWithSwap(ctx context.Context, size int64, flags ...string) (*node, error) {
+// newNodeWithSwap turns on a swap file, which the lab removes, and returns a node that has not been started.
+func (l *lab) newNodeWithSwap(ctx context.Context, size int64) (*node, error) {
 	swap, err := swapfile.TurnOn(size)
 	if err != nil {
 		return nil, err
 	}
 	l.onClose(swap.Close)
-	n, err := l.newNode(ctx)
-	if err != nil {
-		return nil, err
-	}
-	n.Flags = flags
-	return n, n.Start()
+	return l.newNode(ctx)
 }
 
 // deployProject deploys one of the projects, with more settings for its manifest.
@@ -115,4 +111,14 @@ func (n *node) awaitPhase(ctx context.Context, instance name.Instance, phase lif
 		status, err := n.api.Status(ctx, instance)
 		return status.Phase == phase, err
 	})
+}
+
+func (n *node) countEvents(ctx context.Context, kind lifecycle.Kind) (events int, _ error) {
+	err := n.api.Events(ctx, journal.Query{}, func(e journal.Event) error {
+		if e.Kind == kind {
+			events++
+		}
+		return nil
+	})
+	return events, err
 }

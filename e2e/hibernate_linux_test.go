@@ -46,6 +46,7 @@ func TestHibernation(t *testing.T) {
 			"a shared dependency":                     sharedDependencyStaysAwake,
 			"streams through another node":            streamsAreKeptThroughAnyNode,
 			"a snapshot, a deploy and a move":         hibernatorKeepsItsData,
+			"a deploy to tenants":                     tenantsHibernateUntilTheirTurn,
 			"a budget":                                budgetHibernatesBeforeItStops,
 		} {
 			t.Run(title, func(t *testing.T) {
@@ -295,6 +296,25 @@ func hibernatorKeepsItsData(t *testing.T) {
 		change()
 	}
 	l.assertHas("0 1 2 3", "")
+}
+
+func tenantsHibernateUntilTheirTurn(t *testing.T) {
+	a := startNode(t).deploy("blog", hibernatesSoon, heavy, `deploy.concurrency = 1`)
+	all := []*app{a, a.add("first"), a.add("second")}
+	for _, tenant := range all {
+		tenant.awaitLearned(tenant.visit("/").pid())
+	}
+	a.turnOn("unready")
+	deployed := a.node.begin("deploy", a.dir)
+	eventually(t, "one tenant tries the release", func() bool { return slices.ContainsFunc(all, func(a *app) bool { return a.count("start") == 2 }) })
+	waiting := slices.DeleteFunc(slices.Clone(all), func(a *app) bool { return a.status().Phase != lifecycle.PhaseHibernating })
+	check.Equal(t, "tenants that hibernate meanwhile", len(waiting), 2)
+	waiting[0].assertServes("v1")
+	a.turnOff("unready")
+	check.Equal(t, "the deploy's status", deployed().Status, 0)
+	for _, tenant := range all {
+		tenant.awaitGood(2)
+	}
 }
 
 func budgetHibernatesBeforeItStops(t *testing.T) {

@@ -98,8 +98,8 @@ func TestInstallMakesASwapFileThatOnlyRootCanRead(t *testing.T) {
 	n := newNode(t)
 	root := filepath.Join(n.Dir, "image")
 	check.OK(t, os.MkdirAll(root+filepath.Dir(systemd.SwapPath), 0o755))
-	check.Contains(t, n.exits(1, "install", "--root", root, "--swap", "4"), "give at least")
-	check.Contains(t, n.exits(1, "install", "--root", root, "--swap", "1000TiB"), "has only")
+	check.Contains(t, n.exits(2, "install", "--root", root, "--swap", "4MiB"), "give at least")
+	check.Contains(t, n.exits(2, "install", "--root", root, "--swap", "1000TiB"), "has only")
 	check.Contains(t, n.run("install", "--root", root, "--swap", "64MiB", "--print"), "What="+systemd.SwapPath)
 	check.Equal(t, "a refusal or --print made files", check.Exists(root+"/etc") || check.Exists(root+systemd.SwapPath), false)
 

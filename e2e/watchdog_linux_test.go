@@ -1,9 +1,9 @@
 package e2e
 
 import (
+	"net/http"
 	"path/filepath"
 	"slices"
-	"strings"
 	"testing"
 	"time"
 
@@ -32,23 +32,22 @@ request_terminate_timeout = 2
 
 func TestServersLoseNoWorkerToAFreezeThatOutlastsTheirTimeout(t *testing.T) {
 	t.Parallel()
-	fpm, _ := filepath.Glob("/usr/sbin/php-fpm*") // The pattern is valid.
 	for title, c := range map[string]struct {
 		needs, settings string
 		frozenFor       time.Duration
 		killsHung       bool
 	}{
-		"gunicorn": {"gunicorn", `command = "exec gunicorn --workers 2 --timeout 8 --bind $HOST:$PORT app"`, 9 * time.Second, true},
-		"uWSGI": {"uwsgi-core", `command = "exec uwsgi-core --plugin python3 --master --die-on-term --processes 2 --harakiri 8 --http-socket $HOST:$PORT --wsgi-file app.py"`,
+		"gunicorn": {"/usr/bin/gunicorn", `command = "exec gunicorn --workers 2 --timeout 8 --bind $HOST:$PORT app"`, 9 * time.Second, true},
+		"uWSGI": {"/usr/lib/uwsgi/plugins/python3_plugin.so", `command = "exec uwsgi-core --plugin python3 --master --die-on-term --processes 2 --harakiri 8 --http-socket $HOST:$PORT --wsgi-file app.py"`,
 			9 * time.Second, true},
-		"Puma":    {"puma", `command = "exec puma --config puma.rb --bind tcp://$HOST:$PORT"`, 32 * time.Second, false},
-		"PHP-FPM": {strings.Join(fpm[:min(len(fpm), 1)], ""), "ready.check = 'tcp'\ncommand = 'exec /usr/sbin/php-fpm* --nodaemonize --force-stderr --fpm-config fpm.conf'", 4 * time.Second, false},
+		"Puma":    {"/usr/bin/puma", `command = "exec puma --config puma.rb --bind tcp://$HOST:$PORT"`, 32 * time.Second, false},
+		"PHP-FPM": {"/usr/sbin/php-fpm*", "command = 'exec /usr/sbin/php-fpm* --nodaemonize --force-stderr --fpm-config fpm.conf'\nready.check = 'tcp'", 4 * time.Second, false},
 	} {
 		t.Run(title, func(t *testing.T) {
 			t.Parallel()
 			require.Slow(t)
-			require.Part(t, c.needs != "", title)
-			needProgram(t, c.needs)
+			found, _ := filepath.Glob(c.needs) // The pattern is valid.
+			require.Part(t, found != nil, c.needs)
 			n := startNode(t)
 			a := n.app("server", c.settings, `sleep.nap = "1s"`)
 			a.writeAll(tree{
@@ -66,7 +65,7 @@ func TestServersLoseNoWorkerToAFreezeThatOutlastsTheirTimeout(t *testing.T) {
 			check.Equal(t, "the processes", processes(), before)
 
 			if c.killsHung {
-				answered(t, a.get("/hang"), 502, "bad_gateway")
+				answered(t, a.get("/hang"), http.StatusBadGateway, "upstream")
 			}
 		})
 	}

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -67,7 +66,7 @@ func (c *cli) events() *cobra.Command {
 func describeEvent(e journal.Event) string {
 	var took, in string
 	if e.TookMS != nil {
-		took = human.Duration(time.Duration(*e.TookMS * float64(time.Millisecond)))
+		took = human.Milliseconds(*e.TookMS)
 		in = " in " + took
 	}
 	text := e.Detail

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"strconv"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -61,5 +60,5 @@ func millisecondsOrDash(ms *float64) string {
 	if ms == nil {
 		return "-"
 	}
-	return human.Duration(time.Duration(*ms * float64(time.Millisecond)))
+	return human.Milliseconds(*ms)
 }

@@ -27,6 +27,11 @@ func Duration(d time.Duration) string {
 	return twoUnits(d, day, time.Hour, "d", "h")
 }
 
+// Milliseconds formats how long something took, and never says that it took no time.
+func Milliseconds(ms float64) string {
+	return Duration(time.Duration(max(ms, 1) * float64(time.Millisecond)))
+}
+
 func twoUnits(d, major, minor time.Duration, majorName, minorName string) string {
 	d = d.Round(minor)
 	var s string

@@ -41,11 +41,16 @@ func (s State) CanHibernateNow(in Input) bool {
 	return ok && !at.After(in.Now)
 }
 
-// IsYielding reports whether the instance is on its way to giving its memory back,
-// unless a measurement in progress finds it working.
+// IsYielding reports whether the instance has been evicted, and will sleep once it has its
+// turn, or unless the measurement in progress finds it working.
 func (s State) IsYielding(in Input) bool {
-	h := s.Hibernation()
-	return h.IsUnderWay() || s.isEvicted(in) && h.IsPagedOut || s.isPressed(in) && s.Launch.Stage == Serving && s.Launch.idle.work.measuring
+	return s.isEvicted(in) && (s.Hibernation().IsPagedOut || s.Launch.idle.work.measuring)
+}
+
+// IsPagingOut reports whether the instance is giving its memory back, or
+// will unless the measurement in progress finds it working.
+func (s State) IsPagingOut(in Input) bool {
+	return s.Hibernation().IsUnderWay() || s.isCrowded(in) && s.Launch.Stage == Serving && s.Launch.idle.work.measuring
 }
 
 // isPressed reports whether the launch has been asked for its memory in either way, and nobody has used it since.

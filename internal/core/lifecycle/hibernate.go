@@ -10,7 +10,7 @@ import (
 const (
 	// followTime is how long a dependency must have had no visitor of its own, to hibernate with its dependents.
 	followTime = 10 * time.Second
-	// turnPause is how often a hibernator that is due to sleep asks for its turn.
+	// turnPause is how often a hibernator that is due to stop asks for its turn.
 	turnPause = 250 * time.Millisecond
 	// After maxSlowResumes resumes in a row that were slower than the launch's start,
 	// the instance sleeps instead of hibernating, for slowResumeLife.
@@ -93,7 +93,7 @@ func (e Paged) apply(m *machine) {
 	*h = Hibernation{IsWanted: true, IsPagedOut: e.Obstacle == "", Obstacle: e.Obstacle, Note: e.Note}
 }
 
-// mayLeaveHibernation reports whether a launch that is due to sleep may be thawed for that now. An
+// mayLeaveHibernation reports whether a launch that is due to stop may be thawed for that now. An
 // app touches most of its memory as it exits, so the node's hibernators stop only a few at a time.
 func (m *machine) mayLeaveHibernation() bool {
 	if !m.Hibernation().IsPagedOut {
@@ -106,13 +106,21 @@ func (m *machine) mayLeaveHibernation() bool {
 	return m.Launch.idle.hasTurn
 }
 
+// hibernatesUntilSlot reports whether a hibernator that is to be swapped must wait for its slot in the
+// rollout. It waits frozen, since an app's tenants may not all fit in memory.
+func (m *machine) hibernatesUntilSlot() bool {
+	why := m.firstRunCause()
+	m.firstRun.awaitsSlot = m.Hibernation().IsPagedOut && why != "" && !m.hasSlot(why)
+	return m.firstRun.awaitsSlot
+}
+
 // HasStopTurn reports whether the instance still uses the turn that [Input.TakeStopTurn] gave it.
 func (s State) HasStopTurn(in Input) bool {
 	if !s.Launch.idle.hasTurn || s.Launch.Stage == Napping {
 		return false
 	}
 	at, ok := s.SleepsAt(in)
-	return s.Launch.Stage == Stopping || ok && !at.After(in.Now)
+	return s.Launch.stop.cause != "" || ok && !at.After(in.Now)
 }
 
 // SlowResume records that a release took longer to resume from hibernation than to start.

@@ -132,6 +132,17 @@ func TestHibernatorWaitsForItsTurnToSleepAndAVisitorDoesNot(t *testing.T) {
 	check.Equal(t, "it has the turn once visited", w.state.HasStopTurn(w.input()), false)
 }
 
+func TestShutdownStopsHibernatorsInTurnUntilItIsHurried(t *testing.T) {
+	w := hibernatingWorld(t)
+	w.hasNoStopTurn = true
+	w.configure(func(c *settings) { c.StopFor = ByShutdown })
+	w.pass(time.Minute)
+	w.expect("refuse stopped")
+	w.configure(func(c *settings) { c.Hurried = true })
+	w.write(nil)
+	check.Equal(t, "it has been signalled", w.signalled, true)
+}
+
 func TestCrowdedInstanceHibernatesEarlyOnlyIfItMay(t *testing.T) {
 	w := awakeWorld(t)
 	w.step(Crowded{})

@@ -55,7 +55,8 @@ func (s State) mayFreezeAt(in Input) (at time.Time, ok bool) {
 	}
 	reasons := slices.DeleteFunc(s.AwakeReasons(in), func(r AwakeReason) bool {
 		isForSleep := r.Code == AwakeIdleWindow || r.Code == AwakeTimerDue || r.Code == AwakeNeverSleeps || r.Code == AwakeStreams
-		return isForSleep || r.Code == AwakeNeeded && s.followsDependents(in)
+		isForSwap := r.Code == AwakeSwap || r.Code == AwakeSettling
+		return isForSleep || r.Code == AwakeNeeded && s.followsDependents(in) || isForSwap && s.Launch.Stage == Napping && s.firstRun.awaitsSlot
 	})
 	if slices.ContainsFunc(reasons, func(r AwakeReason) bool { return r.Until.IsZero() }) {
 		return time.Time{}, false
@@ -106,7 +107,10 @@ func (m *machine) setRest(rest Rest) {
 }
 
 func (m *machine) thawReason() Reason {
-	if why := m.endCause(m.Launch); why != "" {
+	if why := m.endCause(m.Launch); why != "" && !m.hibernatesUntilSlot() {
+		if comesToMany := why == ByShutdown || why == ByStop || why == ByRemoval; comesToMany && !m.Config.Hurried && !m.mayLeaveHibernation() {
+			return Reason{}
+		}
 		return Reason{Cause: why}
 	}
 	want := m.Traffic.WaitingFor

@@ -84,21 +84,19 @@ func (s *Server) try(ctx context.Context, r *request, rule *manifest.Ignore) (ow
 			return nil, false, err
 		}
 	}
-	return nil, false, s.deliver(ctx, r, pass)
+	return nil, false, s.deliver(ctx, r, pass, rule == nil)
 }
 
-func (s *Server) deliver(ctx context.Context, r *request, pass *Pass) error {
+func (s *Server) deliver(ctx context.Context, r *request, pass *Pass, isVisit bool) error {
 	defer pass.Leave()
-	switch r.manifest.Sleep.Streams {
-	case manifest.IgnoreStreams:
+	switch streams := r.manifest.Sleep.Streams; {
+	case streams == manifest.IgnoreStreams:
 		pass.SetStreamRule(gate.Ignored)
-	case manifest.KeepStreams:
-		if !pass.Target().IsRemote() { // Otherwise this node's new process keeps the stream.
-			pass.SetStreamRule(gate.Kept)
-			r.exchange.Touch = pass.Touch
-			defer func() { r.exchange.Touch = nil }() // Another attempt has another pass.
-		}
-	case manifest.CountStreams:
+	// The traffic of an ignored request would thaw nothing. A remote target is this node's new process, which keeps the stream itself.
+	case streams == manifest.KeepStreams && isVisit && !pass.Target().IsRemote():
+		pass.SetStreamRule(gate.Kept)
+		r.exchange.Touch = pass.Touch
+		defer func() { r.exchange.Touch = nil }() // Another attempt has another pass.
 	}
 	return s.send(ctx, r, pass)
 }

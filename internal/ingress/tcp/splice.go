@@ -21,26 +21,20 @@ const (
 	bulk = 256 << 10
 )
 
-// splice copies both ways until both have ended. It calls touch after each piece, and at each end.
+// splice copies both ways until both have ended. Unless touch is nil, it is called after every read.
 func splice(client, app net.Conn, account usage.Account, touch func()) {
-	touching := func(count func(int64)) func(int64) {
-		return func(bytes int64) {
-			touch()
-			count(bytes)
-		}
-	}
 	var toApp sync.WaitGroup
-	toApp.Go(func() { pump(app, client, touching(account.Received)) })
-	pump(client, app, touching(account.Sent))
+	toApp.Go(func() { pump(app, client, account.Received, touch) })
+	pump(client, app, account.Sent, touch)
 	toApp.Wait()
 }
 
 // pump copies src to dst, and then passes on src's EOF.
-func pump(dst, src net.Conn, count func(bytes int64)) {
-	n, err := carry(dst, src, count)
+func pump(dst, src net.Conn, count func(bytes int64), touch func()) {
+	n, err := carry(dst, src, count, touch)
 	for n > 0 && errors.Is(err, os.ErrDeadlineExceeded) { // The other direction has ended, but this direction is still active.
 		_ = src.SetReadDeadline(time.Now().Add(halfOpen)) // If src is closed, the copy reports that.
-		n, err = carry(dst, src, count)
+		n, err = carry(dst, src, count, touch)
 	}
 	if tcp, ok := dst.(*net.TCPConn); ok && err == nil {
 		_ = tcp.SetLinger(-1) // Closing must now deliver all that was sent. See [Server.join].
@@ -54,13 +48,16 @@ func pump(dst, src net.Conn, count func(bytes int64)) {
 
 // carry copies like [io.Copy], but uses io.Copy only for bulk data. On Linux io.Copy splices within the
 // kernel, which costs more for a small message, and occupies a pipe while it waits.
-func carry(dst, src net.Conn, count func(bytes int64)) (total int64, err error) {
+func carry(dst, src net.Conn, count func(bytes int64), touch func()) (total int64, err error) {
 	buffer := make([]byte, smallMessage)
 	from := socket.Quick(src)
 	to := socket.Quick(dst)
 	for err == nil {
 		var n int
 		n, err = from.Read(buffer)
+		if touch != nil {
+			touch()
+		}
 		if n > 0 {
 			if _, err := to.Write(buffer[:n]); err != nil {
 				return total, err
@@ -68,7 +65,7 @@ func carry(dst, src net.Conn, count func(bytes int64)) (total int64, err error) 
 		}
 		total += int64(n)
 		count(int64(n))
-		if n == len(buffer) && err == nil {
+		if n == len(buffer) && err == nil && touch == nil { // The kernel would not tell of each read.
 			var more int64
 			more, err = io.CopyN(dst, src, bulk)
 			total += more

@@ -193,7 +193,7 @@ func (s *Server) join(gates Gates, client *net.TCPConn, target Target, pass *gat
 	if target.Index > 0 || target.Index == 0 && m.Serves() {
 		port = m.TCP[target.Index].Port
 	}
-	touch := func() {}
+	var touch func()
 	switch {
 	case !target.Visit: // The app at the other end keeps this instance from being frozen, unless it is frozen too.
 		pass.SetStreamRule(gate.Kept)

@@ -24,12 +24,13 @@ import (
 const (
 	// pagesPerCall keeps each call to the kernel to a few milliseconds, since a call cannot be cancelled.
 	pagesPerCall = 512
-	// minFreeSwap is the least free swap with which a page-out begins.
-	minFreeSwap = 16 << 20
-	// A page-out has failed if more than half of the launch's private memory stays, and more than minKept.
+	// Swap counts as full with less than minFreeSwap free, since the kernel leaves a little unused.
+	minFreeSwap = 4 << 20
+	// A page-out has failed if more than minKept of the launch's private memory stays, and either swap is full or that is most of it.
 	minKept = 4 << 20
 	// A launch's disk is timed again after this long, since it may only have been busy.
-	retimeAfter = 10 * time.Minute
+	retimeAfter   = 10 * time.Minute
+	timingTimeout = 30 * time.Second
 )
 
 // The reasons why a launch cannot be paged out that concern the whole machine.
@@ -140,7 +141,9 @@ func (p *Pager) timeDisk(ctx context.Context, processes []memory.Process, set wo
 		return err
 	}
 	began := time.Now()
-	set.fetch(ctx, true)
+	reading, cancel := context.WithTimeout(ctx, timingTimeout)
+	defer cancel()
+	set.fetch(reading, true)
 	if err := context.Cause(ctx); err != nil {
 		return err
 	}
@@ -167,10 +170,10 @@ func (p *Pager) empty(ctx context.Context, processes []memory.Process) error {
 		resident += r
 		swapped += s
 	}
-	if resident <= max(swapped, minKept) {
+	if resident <= minKept {
 		return nil
 	}
-	if err := Check(); err != nil {
+	if err := Check(); err != nil || resident <= swapped {
 		return err
 	}
 	return fmt.Errorf("the kernel keeps %s of its memory out of swap: the memory may be locked, or a cgroup may forbid swapping", human.Bytes(resident))
@@ -178,7 +181,7 @@ func (p *Pager) empty(ctx context.Context, processes []memory.Process) error {
 
 func pageOutExcept(ctx context.Context, processes []memory.Process, kept workingSet) error {
 	for _, process := range processes {
-		pages, err := process.Resident()
+		pages, err := process.Resident(ctx)
 		pages = slices.DeleteFunc(pages, func(page memory.Page) bool { return kept.has(process, page) })
 		for batch := range slices.Chunk(pages, pagesPerCall) {
 			if err = context.Cause(ctx); err == nil {

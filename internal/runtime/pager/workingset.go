@@ -2,6 +2,7 @@ package pager
 
 import (
 	"cmp"
+	"context"
 	"encoding/binary"
 	"math/bits"
 	"os"
@@ -144,7 +145,7 @@ func (p *Pager) Record() {
 	}
 	processes, _ := p.processes() // A launch whose processes cannot be listed has ended.
 	for _, process := range processes {
-		if resident, err := process.Resident(); err == nil {
+		if resident, err := process.Resident(context.Background()); err == nil {
 			p.sets.write(process, p.sets.read(process).with(resident, p.isMapped.Load()))
 		}
 	}

@@ -122,6 +122,9 @@ func (f *Freezer) Seal() {
 
 // PageOut implements [Hibernator].
 func (f *Freezer) PageOut(ctx context.Context) (pager.Outcome, error) {
+	if err := pager.Check(); err != nil {
+		return pager.Outcome{}, err
+	}
 	if err := f.markHibernating(ctx); err != nil {
 		return pager.Outcome{}, err
 	}

@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 	"time"
 )
 
@@ -45,7 +46,7 @@ func Discount(pids []int, frozenFor time.Duration) {
 			if !isHeartbeat(file) {
 				continue
 			}
-			if info, err := os.Stat(file); err == nil && info.Mode().IsRegular() {
+			if info, err := os.Stat(file); err == nil && info.Mode().IsRegular() && info.Sys().(*syscall.Stat_t).Nlink == 0 {
 				_ = os.Chtimes(file, time.Time{}, info.ModTime().Add(frozenFor)) // If this fails, gunicorn replaces the worker.
 			}
 		}
@@ -54,5 +55,5 @@ func Discount(pids []int, frozenFor time.Duration) {
 
 func isHeartbeat(file string) bool {
 	target, _ := os.Readlink(file)
-	return strings.HasPrefix(filepath.Base(target), "wgunicorn-") && strings.HasSuffix(target, " (deleted)")
+	return strings.HasPrefix(filepath.Base(target), "wgunicorn-")
 }

@@ -132,7 +132,7 @@ type chartKind struct {
 }
 
 func drawChart(h types.History) chart {
-	took := func(w types.Woken) time.Duration { return time.Duration(w.TookMS * float64(time.Millisecond)) }
+	took := func(w types.Woken) time.Duration { return time.Duration(max(w.TookMS, 1) * float64(time.Millisecond)) }
 	wakes := slices.SortedStableFunc(slices.Values(slices.Concat(h.Wakes, h.Thaws)), func(a, b types.Woken) int { return a.At.Compare(b.At) })
 	c := chart{Width: chartWakes*pitch - 1}
 	for _, from := range []lifecycle.Phase{lifecycle.PhaseAsleep, lifecycle.PhaseHibernating, lifecycle.PhaseNapping} {

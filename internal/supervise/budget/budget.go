@@ -32,6 +32,7 @@ const (
 	// defaultFootprint is the memory that an app is assumed to need until it has been measured.
 	defaultFootprint = 64 << 20
 	// Until an instance is grownAge old, it is charged at least its app's footprint, since it is still growing.
+	// That does not hold once it has hibernated.
 	grownAge = 10 * time.Second
 )
 
@@ -258,7 +259,7 @@ func (b *Budget) ledger() ledger {
 	l := ledger{charges: make(map[name.Instance]int64), footprints: b.cfg.Meter.Footprints(), unknown: min(defaultFootprint, b.cfg.Memory/4)}
 	for n, r := range b.cfg.Meter.Readings() {
 		l.charges[n] = r.Bytes
-		if time.Since(r.Since) < grownAge {
+		if time.Since(r.Since) < grownAge && r.Swapped == 0 {
 			l.charges[n] = max(r.Bytes, l.needOf(n))
 		}
 	}

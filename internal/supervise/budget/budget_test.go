@@ -79,7 +79,7 @@ func (n *node) Readings() map[name.Instance]meter.Reading {
 	for _, r := range n.Residents() {
 		all[r.Instance] = meter.Reading{Bytes: size}
 		if r.Hibernating {
-			all[r.Instance] = meter.Reading{Bytes: size / 50}
+			all[r.Instance] = meter.Reading{Bytes: size / 50, Swapped: size}
 		}
 	}
 	return all
@@ -377,5 +377,17 @@ func TestOldestHibernatorsSleepWhenSwapRunsShortEvenWithNoBudget(t *testing.T) {
 		n.expect("-bear1 -bear2")
 		time.Sleep(time.Minute)
 		n.expect("-bear3 -bear4")
+	})
+}
+
+func TestAppInSteadyUseDoesNotKeepIdleAppsFromBeingStopped(t *testing.T) {
+	withNode(t, 2, 1, func(n *node) {
+		n.send("old", "bear")
+		n.visits.Wait()
+		for range 12 {
+			time.Sleep(500 * time.Millisecond)
+			n.visit("bear")
+		}
+		n.expect("old bear -old")
 	})
 }

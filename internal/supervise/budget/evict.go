@@ -21,6 +21,10 @@ const (
 	// pressurePause, because the pressure figure is slow to show the effect.
 	pressurePause = 2 * time.Second
 
+	// For the first hibernateGrace of a shortage, no app is stopped for memory that one which has just been used could
+	// soon give by hibernating. After that it is taken to be in steady use.
+	hibernateGrace = 3 * time.Second
+
 	// While swap is short, at most swapBatch hibernators are on their way to sleep at once.
 	swapBatch = 2
 
@@ -44,6 +48,7 @@ type evictor struct {
 	*Budget
 	supervisor Supervisor
 	evictions  map[name.Instance]eviction // recent evictions only
+	shortSince time.Time                  // shortSince is when the present shortage began. It is zero if there is none.
 	relievedAt time.Time                  // relievedAt is the time of the last eviction for memory pressure.
 }
 
@@ -81,7 +86,7 @@ func (b *Budget) Run(ctx context.Context, s Supervisor) {
 // pass evicts what it must now, and returns the pause before the next pass, or zero to wait for a notification.
 func (e *evictor) pass() (pause time.Duration) {
 	machine := e.cfg.Machine()
-	if machine.IsSwapShort() && e.freeSwap() {
+	if machine.IsSwapShort() && e.freeSwap(machine.SwapShortfall()) {
 		pause = idlePoll
 	}
 	if e.cfg.Memory == 0 {
@@ -105,20 +110,24 @@ func (e *evictor) pass() (pause time.Duration) {
 	return pause
 }
 
-// freeSwap has the hibernators that have been idle longest go to sleep, a few at a
-// time. It reports whether there are any, and so whether to look again.
-func (e *evictor) freeSwap() (again bool) {
-	residents, turns := byIdleness(e.supervisor.Residents()), swapBatch
+// freeSwap has the hibernators that have been idle longest go to sleep, a few at a time, until
+// that will free enough swap. It reports whether there are any, and so whether to look again.
+func (e *evictor) freeSwap(shortfall int64) (again bool) {
+	residents, readings, turns := byIdleness(e.supervisor.Residents()), e.cfg.Meter.Readings(), swapBatch
+	countAsLeaving := func(r supervisor.Resident) {
+		shortfall -= readings[r.Instance].Swapped
+		turns--
+	}
 	for _, r := range residents {
-		if r.Leaving {
-			turns--
+		if r.Leaving && readings[r.Instance].Swapped > 0 {
+			countAsLeaving(r)
 		}
 	}
 	for _, r := range residents {
 		again = again || r.Hibernating
-		if r.Hibernating && r.Evictable && !r.Leaving && turns > 0 {
+		if r.Hibernating && r.Evictable && !r.Leaving && turns > 0 && shortfall > 0 {
 			e.supervisor.Evict(r.Instance)
-			turns--
+			countAsLeaving(r)
 		}
 	}
 	return again
@@ -152,11 +161,17 @@ func (e *evictor) makeRoom(l ledger, wanted int64, residents []supervisor.Reside
 	s := shortage{used: l.total + wanted, wanted: wanted, pressed: pressed && time.Since(e.relievedAt) >= pressurePause && len(l.charges) > 0}
 	var staying []supervisor.Resident
 	for _, r := range byIdleness(residents) {
-		if r.Leaving {
+		if r.Leaving || r.PagingOut {
 			s.used -= l.charges[r.Instance]
 		} else {
 			staying = append(staying, r)
 		}
+	}
+	switch {
+	case !pressed && !e.mustYield(s, false):
+		e.shortSince = time.Time{}
+	case e.shortSince.IsZero():
+		e.shortSince = time.Now()
 	}
 	for _, isOfKind := range []func(supervisor.Resident) bool{
 		func(r supervisor.Resident) bool { return r.CanHibernate },
@@ -184,8 +199,11 @@ func (e *evictor) yield(r supervisor.Resident, charge int64, s *shortage) {
 	switch isDue := time.Since(r.IdleSince) >= minIdle && time.Since(r.ReadyAt) >= stay; {
 	case r.CanHibernate && isDue:
 		e.supervisor.Hibernate(r.Instance)
-	case r.CanHibernate: // It is likely to be due in a moment, and no app is stopped for want of that moment.
-	case isDue:
+	case r.CanHibernate && time.Since(e.shortSince) < hibernateGrace:
+		s.used -= charge
+		s.pressed = false
+		return
+	case isDue && !r.CanHibernate:
 		e.supervisor.Evict(r.Instance)
 		e.evictions[r.Instance] = eviction{at: time.Now(), stay: stay}
 	default:

@@ -17,7 +17,8 @@ type freezer struct {
 	latest     atomic.Pointer[spell] // nil before the first nap
 	isPagedOut atomic.Bool           // some of the launch's memory may be in swap
 	rehearsal  atomic.Int32
-	telling    sync.Mutex // held while the dependencies are told of the launch's rest, so that an ended spell cannot have the last word
+	checked    chan struct{} // closed once the rehearsal's checks have ended; only a spell that is being entered may use it
+	telling    sync.Mutex    // held while the dependencies are told of the launch's rest, so that an ended spell cannot have the last word
 
 	mu      sync.Mutex // guards the rest, and is held during each call to freeze or thaw the launch
 	forNap  bool

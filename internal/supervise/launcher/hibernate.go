@@ -139,14 +139,19 @@ func (f *freezer) learnFromRequests(ctx context.Context) {
 }
 
 // learnFromChecks uses a launch's first catch-up to learn its working set before any visitor has to wait for it.
-// It repeats the readiness check, which is the only request that is known to be harmless.
-func (f *freezer) learnFromChecks(ctx context.Context) {
+// It repeats the readiness check, which is the only request that is known to be harmless. It does not wait for the checks.
+func (f *freezer) learnFromChecks() {
 	if !f.rehearsal.CompareAndSwap(rehearsalDue, rehearsed) || f.rehearse == nil {
 		return
 	}
-	var checks sync.WaitGroup
-	for range rehearsals {
-		checks.Go(func() { f.rehearse(ctx) })
-	}
-	checks.Wait()
+	checked := make(chan struct{})
+	f.checked = checked
+	f.launch.launcher.work.Go(func() {
+		defer close(checked)
+		var checks sync.WaitGroup
+		for range rehearsals {
+			checks.Go(func() { f.rehearse(f.launch.wanted) })
+		}
+		checks.Wait()
+	})
 }

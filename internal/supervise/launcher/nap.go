@@ -35,14 +35,15 @@ func (f *freezer) setRest(rest lifecycle.Rest) {
 			<-before.entered
 		}
 		isEntered := f.enter(ctx, rest)
+		if isEntered && rest == lifecycle.CatchingUp {
+			f.learnFromChecks()
+		}
 		close(next.entered)
 		switch {
-		case !isEntered:
+		case !isEntered, rest == lifecycle.CatchingUp:
 		case rest == lifecycle.Running:
 			p.Report(lifecycle.Resumed{Launch: p.Label.ID, Took: time.Since(asked)})
 			f.learnFromRequests(ctx)
-		case rest == lifecycle.CatchingUp:
-			f.learnFromChecks(ctx)
 		default:
 			f.stayFrozen(ctx, rest)
 		}
@@ -63,6 +64,13 @@ func (f *freezer) enter(ctx context.Context, rest lifecycle.Rest) bool {
 		f.pageIn(rest)
 		f.thaw(&f.forNap)
 		return true
+	}
+	if f.checked != nil { // A server may take a request that is frozen in flight for one that hangs.
+		select {
+		case <-f.checked:
+		case <-ctx.Done():
+			return false
+		}
 	}
 	if f.beforeNap != nil {
 		f.beforeNap()

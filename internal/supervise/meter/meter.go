@@ -84,6 +84,9 @@ func New(j Journal, known []journal.Footprint) *Meter {
 // Track measures a launch periodically, until stop is called.
 func (m *Meter) Track(label runner.Label, l Launch) (stop func()) {
 	g, n := &gauge{label: label, launch: l, since: time.Now(), countedTo: time.Now(), adopted: label.StartedAt.Before(m.began)}, label.Instance
+	if g.adopted {
+		g.since = label.StartedAt
+	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if m.gauges[n] == nil {
@@ -201,8 +204,9 @@ func (m *Meter) InUse() map[name.Instance]int64 {
 
 // Reading is the memory of an instance that has launches.
 type Reading struct {
-	Bytes int64     // the sum over the launches that have been measured
-	Since time.Time // when the oldest launch began to be tracked
+	Bytes   int64     // the sum over the launches that have been measured
+	Swapped int64     // likewise, of what they have in swap
+	Since   time.Time // when the oldest launch began to run
 }
 
 // Readings returns every instance that has a launch.
@@ -214,6 +218,7 @@ func (m *Meter) Readings() map[name.Instance]Reading {
 		r := Reading{Since: time.Now()}
 		for g := range gauges {
 			r.Bytes += g.bytes
+			r.Swapped += g.swapped
 			if g.since.Before(r.Since) {
 				r.Since = g.since
 			}

@@ -7,18 +7,18 @@ import (
 	"github.com/torpor-host/torpor/internal/core/name"
 )
 
-// maxStopTurns is how many hibernators may be stopping for a sleep at once.
+// maxStopTurns is how many hibernators may be stopping at once.
 const maxStopTurns = 4
 
 // Resident is an instance whose server has been ready, and is not gone.
 type Resident struct {
 	Instance name.Instance
-	// Leaving means that the instance is already on its way to giving its memory back. Evictable
+	// Leaving means that the instance is already on its way to sleep, and PagingOut on its way to hibernating. Evictable
 	// means that it could be put to sleep now, and CanHibernate that it could hibernate now.
-	Leaving, Evictable, CanHibernate bool
-	Hibernating                      bool
-	Pinned                           bool // Pinned means that the instance neither sleeps nor hibernates.
-	ReadyAt, IdleSince               time.Time
+	Leaving, PagingOut, Evictable, CanHibernate bool
+	Hibernating                                 bool
+	Pinned                                      bool // Pinned means that the instance neither sleeps nor hibernates.
+	ReadyAt, IdleSince                          time.Time
 }
 
 // Residents returns the instances whose servers have been ready.
@@ -28,7 +28,8 @@ func (s *Supervisor) Residents() (all []Resident) {
 		state, in := o.State, o.Input
 		if !state.Launch.ReadyAt.IsZero() {
 			all = append(all, Resident{
-				Instance: i.name, Leaving: state.IsYielding(in) || state.Launch.Stage == lifecycle.Proving || state.Phase() == lifecycle.PhaseStopping,
+				Instance: i.name, PagingOut: state.IsPagingOut(in),
+				Leaving:   state.IsYielding(in) || state.Launch.Stage == lifecycle.Proving || state.Phase() == lifecycle.PhaseStopping,
 				Evictable: state.Evictable(in), CanHibernate: state.CanHibernateNow(in), Hibernating: state.Hibernation().IsPagedOut,
 				Pinned:  state.Plan().NeverSleep && (state.Plan().Hibernate == 0 || state.Hibernation().Obstacle != "") || state.Config.AutosleepOff,
 				ReadyAt: state.Launch.ReadyAt, IdleSince: state.IdleSince(in),

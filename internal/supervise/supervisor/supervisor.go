@@ -92,7 +92,7 @@ type Supervisor struct {
 
 	countFailures atomic.Pointer[FailureCounter] // countFailures is nil until [Supervisor.CountFailuresWith] is called.
 
-	stopTurns chan struct{} // stopTurns has a token for each hibernator that is stopping for a sleep.
+	stopTurns chan struct{} // stopTurns has a token for each hibernator that is stopping.
 
 	handedOver atomic.Bool
 	carrying   sync.Mutex // guards carried

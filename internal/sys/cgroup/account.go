@@ -25,7 +25,7 @@ const (
 // files that they were first to read, and for the kernel's own memory on their behalf.
 type Account struct {
 	Group Group // empty if there is no account
-	v1    bool
+	V1    bool  // the group is in version 1
 }
 
 // AccountOf returns the account that a process is charged to, which other processes may share.
@@ -36,7 +36,7 @@ func AccountOf(pid int) Account {
 
 func accountAmong(v2 Group, v1 map[Controller]Group) Account {
 	if group := v1[Memory]; group != "" {
-		return Account{Group: group, v1: true}
+		return Account{Group: group, V1: true}
 	}
 	if _, err := os.Stat(v2.file("memory.current")); err != nil || v2 == "" {
 		return Account{}
@@ -56,7 +56,7 @@ type Charge struct {
 // Charge returns the account's charge now.
 func (a Account) Charge() Charge {
 	stat := func(key string) int64 { return a.Group.number("memory.stat", key) }
-	if a.v1 {
+	if a.V1 {
 		return Charge{
 			Total: a.Group.number("memory.usage_in_bytes", ""), Files: stat("total_cache") - stat("total_shmem"), IdleFiles: stat("total_inactive_file"),
 			Swapped: stat("total_swap"), writing: stat("total_writeback"),
@@ -72,7 +72,7 @@ func (a Account) Charge() Charge {
 // that are in swap by then stay there. The limit also bounds how much can go.
 func (a Account) AllowSwap() (forbid func()) {
 	file, allowed := "memory.swap.max", a.Group.number("memory.max", "")
-	if a.v1 {
+	if a.V1 {
 		file, allowed = "memory.swappiness", 0
 		if slices.Equal(a.Group.words(file), []string{"0"}) {
 			allowed = 100
@@ -92,7 +92,7 @@ func (a Account) Reclaim(ctx context.Context) error {
 	before := a.Charge()
 	for range maxReclaims {
 		file, amount := "memory.reclaim", before.Total
-		if a.v1 {
+		if a.V1 {
 			file, amount = "memory.force_empty", 0
 		}
 		// EAGAIN says that some memory remains, as some always does.

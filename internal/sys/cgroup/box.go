@@ -64,6 +64,9 @@ type Box struct {
 	Group  Group                `json:"cgroup,omitzero"`
 	V1     map[Controller]Group `json:"cgroups_v1,omitempty"`
 	Limits Limits               `json:"limits,omitzero"`
+	// HasAccount means that the box's processes have had a memory account of their own from their start. In version 2 a
+	// box may also get one later, for a neighbour's sake, but what it had by then stays charged elsewhere.
+	HasAccount bool `json:"account,omitzero"`
 }
 
 // Box returns the box of that name with those limits, which does not exist yet.
@@ -75,15 +78,21 @@ func (t *Tree) Box(name string, limits Limits) Box {
 func (t *Tree) WithAccount(b Box) Box {
 	switch own := t.own.V1[Memory]; {
 	case own == "":
-		_ = t.enable(Memory) // Without the controller, [Box.Account] finds no account.
+		b.HasAccount = t.enable(Memory) == nil
 	case unix.Access(string(own), unix.W_OK) == nil:
 		maps.Copy(b.V1, t.v1Groups(filepath.Base(string(b.Group)), []Controller{Memory}))
+		b.HasAccount = true
 	}
 	return b
 }
 
 // Account returns the box's memory account, or the zero Account if it has none.
-func (b Box) Account() Account { return accountAmong(b.Group, b.V1) }
+func (b Box) Account() Account {
+	if !b.HasAccount {
+		return Account{}
+	}
+	return accountAmong(b.Group, b.V1)
+}
 
 // Stray returns a box with every group that a box of that name could have. It
 // is for removing a box whose record has been lost.
@@ -118,6 +127,9 @@ func (t *Tree) Make(b Box) error {
 
 // Limit puts a box's limits in force. It may be repeated.
 func (t *Tree) Limit(b Box) error {
+	if b.HasAccount && b.V1[Memory] == "" {
+		_ = t.enable(Memory) // Without the controller, [Box.Account] finds no account.
+	}
 	for _, c := range b.Limits.controllers() {
 		if err := t.limit(b, c); errors.Is(err, fs.ErrPermission) {
 			return fmt.Errorf("limits.%s cannot be enforced: %w; run the node as root, or remove the limit", c, err)

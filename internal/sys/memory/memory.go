@@ -54,4 +54,7 @@ func (m Machine) IsShort() bool {
 }
 
 // IsSwapShort reports whether the machine has swap, and has nearly used it up.
-func (m Machine) IsSwapShort() bool { return m.FreeSwap < m.Swap/shortSwapShare }
+func (m Machine) IsSwapShort() bool { return m.SwapShortfall() > 0 }
+
+// SwapShortfall returns how many bytes must leave swap for it not to be short. It is zero or less if swap is not.
+func (m Machine) SwapShortfall() int64 { return m.Swap/shortSwapShare - m.FreeSwap }

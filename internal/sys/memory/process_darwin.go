@@ -1,6 +1,9 @@
 package memory
 
-import "errors"
+import (
+	"context"
+	"errors"
+)
 
 var errNotLinux = errors.New("it needs Linux")
 
@@ -11,7 +14,7 @@ func CheckPaging() error { return errNotLinux }
 type Process int
 
 // Resident is supported only on Linux.
-func (Process) Resident() ([]Page, error) { return nil, errNotLinux }
+func (Process) Resident(context.Context) ([]Page, error) { return nil, errNotLinux }
 
 // Private is supported only on Linux.
 func (Process) Private() (resident, swapped int64) { return 0, 0 }

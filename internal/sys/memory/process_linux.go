@@ -1,6 +1,7 @@
 package memory
 
 import (
+	"context"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -15,8 +16,9 @@ import (
 const (
 	// maxSpans is how many spans the kernel takes in one call.
 	maxSpans = 1024
-	// A mapping larger than maxMapping is a sparse reservation, whose table would take seconds to read.
-	maxMapping = 64 << 30
+	// Resident looks at no more than maxScanned bytes of a process's mappings, which may be vast
+	// and sparse, and lists no more than maxPages.
+	maxScanned, maxPages = 128 << 30, 4 << 20
 
 	// These are bits of an entry in /proc/PID/pagemap.
 	presentBit, sharedBit = 1 << 63, 1 << 61
@@ -45,7 +47,7 @@ func (p Process) file(name string) string { return fmt.Sprintf("/proc/%d/%s", p,
 type span struct{ base, length uint64 }
 
 // Resident returns the pages that the process has mapped now, in order. It leaves out those that cannot be moved.
-func (p Process) Resident() ([]Page, error) {
+func (p Process) Resident(ctx context.Context) ([]Page, error) {
 	mappings, err := p.movableMappings()
 	if err != nil {
 		return nil, err
@@ -61,7 +63,7 @@ func (p Process) Resident() ([]Page, error) {
 	entries := make([]byte, entrySize*entriesPerRead)
 	for _, m := range mappings {
 		end := (m.base + m.length) / uint64(PageSize)
-		for first := m.base / uint64(PageSize); first < end; first += entriesPerRead {
+		for first := m.base / uint64(PageSize); first < end && len(pages) < maxPages && ctx.Err() == nil; first += entriesPerRead {
 			count := min(end-first, entriesPerRead)
 			if _, err := table.ReadAt(entries[:count*entrySize], int64(first*entrySize)); err != nil {
 				return nil, err
@@ -73,7 +75,7 @@ func (p Process) Resident() ([]Page, error) {
 			}
 		}
 	}
-	return pages, nil
+	return pages, context.Cause(ctx)
 }
 
 type mapping struct {
@@ -98,6 +100,7 @@ func (p Process) movableMappings() ([]mapping, error) {
 	var all []mapping
 	var current mapping
 	var isEmpty bool
+	var scanned uint64
 	for line := range strings.Lines(string(text)) {
 		switch key, rest, _ := strings.Cut(line, " "); {
 		case key == "Rss:":
@@ -106,8 +109,9 @@ func (p Process) movableMappings() ([]mapping, error) {
 			isFixed := slices.ContainsFunc(strings.Fields(rest), func(flag string) bool {
 				return slices.Contains([]string{"lo", "io", "pf", "ht", "um", "ui"}, flag)
 			})
-			if !isEmpty && !isFixed && current.length <= maxMapping {
+			if !isEmpty && !isFixed && scanned+current.length <= maxScanned {
 				all = append(all, current)
+				scanned += current.length
 			}
 		case !strings.HasSuffix(key, ":"):
 			var end, inode uint64
