@@ -55,8 +55,8 @@ func (s State) mayFreezeAt(in Input) (at time.Time, ok bool) {
 	}
 	reasons := slices.DeleteFunc(s.AwakeReasons(in), func(r AwakeReason) bool {
 		isForSleep := r.Code == AwakeIdleWindow || r.Code == AwakeTimerDue || r.Code == AwakeNeverSleeps || r.Code == AwakeStreams
-		isForSwap := r.Code == AwakeSwap || r.Code == AwakeSettling
-		return isForSleep || r.Code == AwakeNeeded && s.followsDependents(in) || isForSwap && s.Launch.Stage == Napping && s.firstRun.awaitsSlot
+		awaitsSlotFrozen := s.Launch.Stage == Napping && s.firstRun.awaitsSlot
+		return isForSleep || r.Code == AwakeNeeded && s.followsDependents(in) || r.Code == AwakeSwap && awaitsSlotFrozen
 	})
 	if slices.ContainsFunc(reasons, func(r AwakeReason) bool { return r.Until.IsZero() }) {
 		return time.Time{}, false
