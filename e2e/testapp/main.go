@@ -32,7 +32,6 @@ import (
 	"os/exec"
 	"os/signal"
 	"path/filepath"
-	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -72,13 +71,15 @@ func main() {
 	}
 }
 
+// ballast is global so that it is never collected.
+var ballast []byte
+
 func serve() {
-	var ballast []byte
 	if mebibytes, err := strconv.Atoi(os.Getenv("BALLAST_MIB")); err == nil {
 		ballast = bytes.Repeat([]byte{1}, mebibytes<<20)
+		log.Printf("it has %d bytes of ballast", len(ballast))
 		time.Sleep(time.Second / 2)
 	}
-	defer runtime.KeepAlive(ballast)
 	signals := notify()
 	lock, alone := claim("lock")
 	enter("start", os.Getenv("TORPOR_RELEASE"))

@@ -92,7 +92,7 @@ func (t *splice) close() {
 // pump writes first to dst, then everything that src sends, and then passes on src's EOF.
 func (t *splice) pump(dst, src net.Conn, first []byte, count func(bytes int64)) {
 	buffer := buffers.Get().(*[bufferSize]byte)
-	defer buffers.Put(buffer)
+	defer func() { buffers.Put(buffer) }()
 	var readErr error
 	for data := first; ; {
 		if !write(dst, data) {
@@ -108,8 +108,16 @@ func (t *splice) pump(dst, src net.Conn, first []byte, count func(bytes int64)) 
 		if t.halfClosed.Load() {
 			_ = src.SetReadDeadline(time.Now().Add(t.timeout))
 		}
+		if kept, ok := src.(*webSocket); ok { // A socket that may be quiet for days holds no buffer meanwhile.
+			buffers.Put(buffer)
+			buffer = nil
+			readErr = kept.awaitFrame()
+			buffer = buffers.Get().(*[bufferSize]byte)
+		}
 		var n int
-		n, readErr = src.Read(buffer[:])
+		if readErr == nil {
+			n, readErr = src.Read(buffer[:])
+		}
 		data = buffer[:n]
 		if t.touch != nil {
 			t.touch()

@@ -9,6 +9,7 @@ import (
 	"io"
 	"math"
 	"net"
+	"slices"
 	"sync"
 	"time"
 )
@@ -74,24 +75,32 @@ func keepWebSocket(visitor, app net.Conn, fromVisitor, fromApp []byte) (keptVisi
 
 // Read returns the next bytes of a frame that is not a ping or a pong. It never returns parts of two frames.
 func (w *webSocket) Read(p []byte) (int, error) {
-	for w.unread == 0 {
-		opcode, header, payload, err := w.peekFrame()
-		switch {
-		case err != nil:
-			return 0, err
-		case opcode != opPing && opcode != opPong:
-			w.unread = header + payload
-		case payload > maxControl:
-			return 0, errBadFrame
-		default:
-			if err := w.takeControl(opcode, header, payload); err != nil {
-				return 0, err
-			}
-		}
+	if err := w.awaitFrame(); err != nil {
+		return 0, err
 	}
 	n, err := w.reader.Read(p[:min(int64(len(p)), w.unread)])
 	w.unread -= int64(n)
 	return n, err
+}
+
+// awaitFrame takes pings and pongs until another frame has begun.
+func (w *webSocket) awaitFrame() error {
+	for w.unread == 0 {
+		opcode, header, payload, err := w.peekFrame()
+		switch {
+		case err != nil:
+			return err
+		case opcode != opPing && opcode != opPong:
+			w.unread = header + payload
+		case payload > maxControl:
+			return errBadFrame
+		default:
+			if err := w.takeControl(opcode, header, payload); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }
 
 // peekFrame returns the opcode of the next frame, and the sizes of its two parts.
@@ -166,7 +175,7 @@ func (w *webSocket) send(opcode byte, payload []byte) {
 	} else if opcode == opPing {
 		return
 	}
-	w.control = append(frame, payload...)
+	w.control = slices.Concat(frame, payload)
 }
 
 // writeControl writes the ping or pong that waits, if any, between two frames. The caller holds w.writing.

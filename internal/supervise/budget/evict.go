@@ -68,10 +68,10 @@ func (b *Budget) Run(ctx context.Context, s Supervisor) {
 		}
 		pause := e.pass()
 		next, changed := time.After(pause), b.changed
-		switch pause {
-		case 0:
+		if pause == 0 {
 			next = nil
-		case busyPoll:
+		}
+		if pause == busyPoll {
 			changed = nil
 		}
 		select {

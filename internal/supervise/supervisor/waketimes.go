@@ -23,8 +23,8 @@ func (a *app) noteWake(e lifecycle.UserEvent) {
 	if a.wakeTimes == nil {
 		a.wakeTimes = make(WakeTimes)
 	}
-	times := append(a.wakeTimes[from], e.Took)
-	a.wakeTimes[from] = times[max(len(times)-timedWakes, 0):]
+	earlier := a.wakeTimes[from]
+	a.wakeTimes[from] = append(earlier[max(len(earlier)+1-timedWakes, 0):], e.Took)
 }
 
 // WakeTimes returns the times of the apps that have woken since this process started.
