@@ -313,8 +313,8 @@ var mutants = []mutant{
 	{
 		name: "a busy instance is evicted", file: "internal/supervise/budget/evict.go",
 		catcher: catcher{pkg: "internal/supervise/budget", test: "TestLeastRecentlyUsedGoesAndBusyOnesNever"},
-		old:     " && r.Evictable",
-		new:     "",
+		old:     "return r.Evictable && !r.CanHibernate",
+		new:     "return !r.CanHibernate",
 	},
 	{
 		name: "a napping instance that is wanted stays frozen", file: "internal/core/lifecycle/nap.go",
@@ -335,9 +335,10 @@ var mutants = []mutant{
 		new:     " {",
 	},
 	{
-		name: "an adopted hibernator that may not go on stays frozen", catcher: simulation, file: "internal/core/lifecycle/recover.go",
-		old: "if len(thawed) > 0 {",
-		new: "if len(thawed) < 0 {",
+		name: "an adopted hibernator that may not go on stays frozen", file: "internal/core/lifecycle/recover.go",
+		catcher: catcher{pkg: "internal/core/lifecycle", test: "TestAdoptedHibernatorThatMustStopIsThawedFirst"},
+		old:     "if len(thawed) > 0 {",
+		new:     "if len(thawed) < 0 {",
 	},
 	{
 		name: "an instance with files overlaps", catcher: simulation, file: "internal/core/lifecycle/swap.go",

@@ -186,3 +186,12 @@ func TestRestartOfTheNodeLeavesAHibernatorAsItIs(t *testing.T) {
 	w.expect("page out 1", "event adopt/restart", "event hibernate/restart")
 	w.expectPhase(PhaseHibernating)
 }
+
+func TestAdoptedHibernatorThatMustStopIsThawedFirst(t *testing.T) {
+	w := hibernatingWorld(t)
+	w.write(nil)
+	w.stored.Ending = ByIdleness
+	w.restartNode()
+	check.Equal(t, "signalled", w.signalled, true)
+	check.Equal(t, "frozen", w.frozen, false)
+}
