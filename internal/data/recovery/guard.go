@@ -53,6 +53,14 @@ func (g *Guard) Delete(ctx context.Context, key string) error {
 	return g.Bucket.Delete(ctx, key)
 }
 
+// Tidy implements [bucket.Bucket].
+func (g *Guard) Tidy(ctx context.Context, prefix string, spare time.Duration) error {
+	if err := g.confirm(ctx, deleteLease); err != nil {
+		return err
+	}
+	return g.Bucket.Tidy(ctx, prefix, spare)
+}
+
 // confirm returns nil if the node was the owner within the lease. It reads the
 // head if its last confirmation is older.
 func (g *Guard) confirm(ctx context.Context, lease time.Duration) error {

@@ -75,9 +75,11 @@ func placeOf(b bucket.Bucket, key keys.RecoveryKey) place {
 	return place{bucket: b, vault: key.Vault("state")}
 }
 
-func (p place) headKey() string { return topDir + p.vault.Name() + "/head" }
+func (p place) dir() string { return topDir + p.vault.Name() + "/" }
 
-func (p place) partsDir() string { return topDir + p.vault.Name() + "/parts/" }
+func (p place) headKey() string { return p.dir() + "head" }
+
+func (p place) partsDir() string { return p.dir() + "parts/" }
 
 func (p place) partKey(id name.ID) string { return p.partsDir() + id.String() }
 

@@ -129,6 +129,9 @@ func (p place) deletePartsBut(ctx context.Context, kept []name.ID) error {
 		}
 		return p.bucket.Delete(ctx, o.Key)
 	})
+	if err == nil {
+		err = p.bucket.Tidy(ctx, p.dir(), bucket.AbandonedAfter)
+	}
 	if err != nil {
 		return fmt.Errorf("%w: %w", errGarbage, err)
 	}

@@ -13,6 +13,7 @@ import (
 
 	"github.com/torpor-host/torpor/internal/core/name"
 	"github.com/torpor-host/torpor/internal/store/bucket"
+	"github.com/torpor-host/torpor/internal/store/bucket/buckettest"
 	"github.com/torpor-host/torpor/internal/store/catalog"
 	"github.com/torpor-host/torpor/internal/store/catalog/sqlite"
 	"github.com/torpor-host/torpor/internal/store/journal"
@@ -72,8 +73,10 @@ func TestCopyFollowsChangesAndDeletionsAndStaysBounded(t *testing.T) {
 		check.OK(t, u.Flush(t.Context()))
 		assertSame(t, u, p)
 	}
+	draft := buckettest.LeaveDraft(t, p.bucket.(bucket.Dir), p.dir(), time.Now().Add(-2*bucket.AbandonedAfter))
 	u.upload.maxParts = 1 // The next upload finds that it has added too many.
 	check.OK(t, u.Flush(t.Context()))
+	check.Equal(t, "a killed writer's draft is left", check.Exists(draft), false)
 	stored := 0
 	check.OK(t, p.bucket.List(t.Context(), p.partsDir(), func(bucket.Object) error { stored++; return nil }))
 	if h := assertSame(t, u, p); len(h.Parts) != 1 || stored != 1 {

@@ -21,6 +21,7 @@ import (
 	"github.com/torpor-host/torpor/internal/core/name"
 	"github.com/torpor-host/torpor/internal/core/rollout"
 	"github.com/torpor-host/torpor/internal/store/bucket"
+	"github.com/torpor-host/torpor/internal/store/bucket/buckettest"
 )
 
 const instance name.ID = 1
@@ -341,6 +342,14 @@ func TestSweepDeletesOnlyWhatNothingNeeds(t *testing.T) {
 	if l.objects() != nil {
 		t.Errorf("%q outlived the instance", l.objects())
 	}
+}
+
+func TestSweepDeletesWhatAKilledWriterLeft(t *testing.T) {
+	l := newLab(t)
+	draft := buckettest.LeaveDraft(t, l.bucket.Dir, prefixOf(instance), time.Now().Add(-2*bucket.AbandonedAfter))
+	l.must(errors.Join(l.repo.Drop(t.Context(), l.take(Manual).ID), l.repo.Sweep(t.Context())))
+	_, err := os.Stat(draft)
+	l.wantError("a look for the draft", err, os.ErrNotExist)
 }
 
 // interrupted is a bucket that calls meanwhile before each deletion.

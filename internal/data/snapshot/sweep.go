@@ -57,7 +57,7 @@ func (r *Repo) sweep(ctx context.Context, remove func(ctx context.Context, key s
 			return err
 		}
 	}
-	return nil
+	return r.bucket.Tidy(ctx, r.prefix, bucket.AbandonedAfter)
 }
 
 // needed returns the keys that are in use, other than those below a stream's prefix.

@@ -26,9 +26,16 @@ type Bucket interface {
 	// Delete removes an object, if there is one.
 	Delete(ctx context.Context, key string) error
 
+	// Tidy removes what unfinished writes have left below a prefix, as when a writer was killed.
+	// It spares those that have made progress within the given time. Any other that is still under way fails.
+	Tidy(ctx context.Context, prefix string, spare time.Duration) error
+
 	// String names the bucket for users, without any credentials.
 	String() string
 }
+
+// AbandonedAfter is how long a write must have made no progress before its writer is taken for dead.
+const AbandonedAfter = time.Hour
 
 // Object describes an object.
 type Object struct {
@@ -73,7 +80,10 @@ func Read(ctx context.Context, b Bucket, key string, limit int64) ([]byte, Versi
 	return whole, object.Version, err
 }
 
-// DeleteAll removes the objects below a prefix.
+// DeleteAll removes everything below a prefix, unfinished writes included.
 func DeleteAll(ctx context.Context, b Bucket, prefix string) error {
-	return b.List(ctx, prefix, func(o Object) error { return b.Delete(ctx, o.Key) })
+	if err := b.List(ctx, prefix, func(o Object) error { return b.Delete(ctx, o.Key) }); err != nil {
+		return err
+	}
+	return b.Tidy(ctx, prefix, 0)
 }

@@ -1,6 +1,7 @@
 package bucket
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,6 +11,7 @@ import (
 	"path/filepath"
 	"strings"
 	"syscall"
+	"time"
 
 	"github.com/torpor-host/torpor/internal/sys/fstree"
 )
@@ -156,22 +158,48 @@ func supersede(draft, path string, want Version) error {
 
 // List implements [Bucket].
 func (d Dir) List(ctx context.Context, prefix string, each func(Object) error) error {
+	return d.walk(ctx, prefix, func(key string, info fs.FileInfo) error {
+		if info.IsDir() || isDraft(info) {
+			return nil
+		}
+		return each(describe(key, info))
+	})
+}
+
+// Tidy implements [Bucket]. A killed writer leaves its draft, or the empty directory that it made for one.
+func (d Dir) Tidy(ctx context.Context, prefix string, spare time.Duration) error {
+	return d.walk(ctx, prefix, func(key string, info fs.FileInfo) error {
+		switch {
+		case spare > 0 && time.Since(info.ModTime()) < spare:
+		case info.IsDir():
+			d.removeWhileEmpty(key)
+		case isDraft(info):
+			return d.Delete(ctx, key)
+		}
+		return nil
+	})
+}
+
+func isDraft(info fs.FileInfo) bool { return strings.HasPrefix(info.Name(), draftPrefix) }
+
+// walk calls each for the directory of a prefix, and for everything below it. It skips what is removed meanwhile.
+func (d Dir) walk(ctx context.Context, prefix string, each func(key string, info fs.FileInfo) error) error {
 	top, err := d.path(prefix)
 	if err != nil {
 		return err
 	}
 	return filepath.WalkDir(top, func(path string, e fs.DirEntry, err error) error {
 		var info fs.FileInfo
-		if err == nil && !e.IsDir() && !strings.HasPrefix(e.Name(), draftPrefix) {
+		if err = cmp.Or(context.Cause(ctx), err); err == nil {
 			info, err = e.Info()
 		}
 		switch {
 		case errors.Is(err, fs.ErrNotExist):
 			return nil
-		case err != nil || info == nil:
-			return errors.Join(err, context.Cause(ctx))
+		case err != nil:
+			return err
 		}
-		return each(describe(prefix+strings.TrimPrefix(path, top+"/"), info))
+		return each(filepath.Join(prefix, strings.TrimPrefix(path, top)), info)
 	})
 }
 
@@ -184,8 +212,13 @@ func (d Dir) Delete(_ context.Context, key string) error {
 	if err := os.Remove(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	for dir := filepath.Dir(key); dir != "." && syscall.Rmdir(filepath.Join(string(d), dir)) == nil; {
+	d.removeWhileEmpty(filepath.Dir(key))
+	return nil
+}
+
+// removeWhileEmpty removes a directory of the bucket and then its parents, until it meets one that is not empty.
+func (d Dir) removeWhileEmpty(dir string) {
+	for dir != "." && syscall.Rmdir(filepath.Join(string(d), dir)) == nil {
 		dir = filepath.Dir(dir)
 	}
-	return nil
 }

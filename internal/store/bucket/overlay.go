@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+	"time"
 )
 
 // Overlay is a [Bucket] that shows another bucket's objects and never changes them. Writes and deletions are
@@ -109,4 +110,9 @@ func (o *Overlay) Delete(ctx context.Context, key string) error {
 		return err
 	}
 	return o.written.Delete(ctx, key)
+}
+
+// Tidy implements [Bucket].
+func (o *Overlay) Tidy(ctx context.Context, prefix string, spare time.Duration) error {
+	return o.written.Tidy(ctx, prefix, spare)
 }

@@ -163,3 +163,6 @@ func (b *Bucket) Delete(ctx context.Context, key string) error {
 	}
 	return resp.Body.Close()
 }
+
+// Tidy implements [bucket.Bucket]. Each object is sent in one request, of which the server keeps all or nothing.
+func (*Bucket) Tidy(context.Context, string, time.Duration) error { return nil }

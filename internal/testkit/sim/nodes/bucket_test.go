@@ -80,3 +80,5 @@ func (r remote) List(ctx context.Context, prefix string, each func(bucket.Object
 func (r remote) Delete(ctx context.Context, key string) error {
 	return r.call(ctx, toBucket, "delete"+key, func() error { delete(r.bucket.byKey, key); return nil })
 }
+
+func (remote) Tidy(context.Context, string, time.Duration) error { return nil }
