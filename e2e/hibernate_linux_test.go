@@ -106,10 +106,13 @@ func hibernatorResumesForWhateverWantsIt(t *testing.T) {
 		want()
 		a.awaitHibernating(server)
 	}
+	var savings types.AppSavings
 	eventually(t, "savings count what has been given back", func() bool {
-		s := check.Decode[types.Savings](t, n.run("savings", "--json")).Apps[0]
-		return s.Hibernating == 1 && s.InUseBytes < ballast/10 && s.AlwaysOnBytes != nil && *s.AlwaysOnBytes > ballast/2 && s.ResumeMS != nil
+		savings = check.Decode[types.Savings](t, n.run("savings", "--json")).Apps[0]
+		return savings.Hibernating == 1 && savings.InUseBytes < ballast/10
 	})
+	check.Equal(t, "savings count it whole if always on", savings.AlwaysOnBytes != nil && *savings.AlwaysOnBytes > ballast/2, true)
+	check.Equal(t, "savings have the time of a resume", savings.ResumeMS != nil, true)
 	check.Contains(t, n.run("events", "blog"), "resumed in ")
 	a.order("stop")
 	a.assertLife("start signal exit")

@@ -32,8 +32,8 @@ type Journal interface{ Append(journal.Entry) error }
 // Launch is a launch that can be measured.
 type Launch interface {
 	Usage() (runner.Usage, error)
-	// Napping reports whether the launch is frozen. Its memory may then be swapped
-	// out, and is left out of the footprint.
+	// Napping reports whether the launch is frozen. It may then have given up
+	// the pages of its files, and is left out of the footprint's mean.
 	Napping() bool
 }
 
@@ -45,7 +45,7 @@ type Meter struct {
 
 	mu         sync.Mutex // guards the rest, and the gauges
 	gauges     map[name.Instance]map[*gauge]bool
-	footprints map[name.App]*footprint
+	footprints map[name.App]footprint
 	awakeTo    map[name.Instance]time.Time // for each instance in gauges, up to when its time awake has been counted
 }
 
@@ -73,10 +73,10 @@ type footprint struct {
 func New(j Journal, known []journal.Footprint) *Meter {
 	m := &Meter{
 		journal: j, began: time.Now(), gauges: make(map[name.Instance]map[*gauge]bool),
-		footprints: make(map[name.App]*footprint), awakeTo: make(map[name.Instance]time.Time),
+		footprints: make(map[name.App]footprint), awakeTo: make(map[name.Instance]time.Time),
 	}
 	for _, f := range known {
-		m.footprints[f.App] = &footprint{bytes: f.Bytes, stored: f.Bytes, over: meanWindow}
+		m.footprints[f.App] = footprint{bytes: f.Bytes, stored: f.Bytes, over: meanWindow}
 	}
 	return m
 }
@@ -118,7 +118,11 @@ func (m *Meter) measureAfter(g *gauge, pause time.Duration) {
 			return
 		}
 		g.asked = true
-		if err == nil && m.take(g, used) && !napping {
+		switch {
+		case err != nil || !m.take(g, used):
+		case napping:
+			m.raise(g.label)
+		default:
 			m.learn(g.label, pause)
 		}
 		m.measureAfter(g, backoff.Next(pause, firstPause, lastPause))
@@ -148,8 +152,9 @@ func (m *Meter) Remeasure(label runner.Label) {
 	used, err := g.launch.Usage()
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if err == nil && m.gauges[label.Instance][g] {
-		m.take(g, used)
+	g.asked = true
+	if err == nil && m.gauges[label.Instance][g] && m.take(g, used) {
+		m.raise(label)
 	}
 }
 
@@ -163,32 +168,52 @@ func (m *Meter) gaugeOf(label runner.Label) *gauge {
 	return nil
 }
 
-// learn folds the current memory of an instance's server and workers into its
-// app's footprint. The caller holds m.mu.
+// learn folds the current memory of an instance into its app's footprint. The caller holds m.mu.
 func (m *Meter) learn(measured runner.Label, since time.Duration) {
-	var bytes int64
-	awake := false // A sleeping instance may have workers, but their memory alone is not a footprint.
-	for g := range m.gauges[measured.Instance] {
-		if role := g.label.Role; (role == lifecycle.RoleServer || role == lifecycle.RoleWorker) && g.label.Version == measured.Version {
-			bytes += g.bytes + g.swapped // Only one version is added up, or an instance would count twice during a swap.
-			awake = awake || role == lifecycle.RoleServer && g.asked
-		}
-	}
-	if !awake || bytes == 0 {
+	bytes := m.memoryOf(measured)
+	if bytes == 0 {
 		return
 	}
 	app := measured.Instance.App()
-	if m.footprints[app] == nil {
-		m.footprints[app] = new(footprint)
-	}
 	f := m.footprints[app]
 	f.over = min(f.over+since, meanWindow)
 	f.bytes += int64(float64(bytes-f.bytes) * since.Seconds() / f.over.Seconds())
-	if drift := max(f.bytes-f.stored, f.stored-f.bytes); drift > f.stored/driftShare {
-		if m.journal.Append(journal.Entry{Footprint: &journal.Footprint{App: app, Bytes: f.bytes}}) == nil {
-			f.stored = f.bytes
+	m.setFootprint(app, f)
+}
+
+// raise lifts an app's footprint to the current memory of an instance, until the mean has a whole window behind it.
+// An app that is frozen soon after each request is measured awake only by chance, or only in mid start. The caller holds m.mu.
+func (m *Meter) raise(measured runner.Label) {
+	app := measured.Instance.App()
+	if f, bytes := m.footprints[app], m.memoryOf(measured); f.over < meanWindow && bytes > f.bytes {
+		f.bytes = bytes
+		m.setFootprint(app, f)
+	}
+}
+
+// memoryOf adds up what an instance's server and workers have in RAM and in swap. It returns zero unless the server
+// has been measured, since a sleeping instance may have workers, but their memory alone is not a footprint. The caller holds m.mu.
+func (m *Meter) memoryOf(measured runner.Label) (bytes int64) {
+	hasServer := false
+	for g := range m.gauges[measured.Instance] {
+		if role := g.label.Role; (role == lifecycle.RoleServer || role == lifecycle.RoleWorker) && g.label.Version == measured.Version {
+			bytes += g.bytes + g.swapped // Only one version is added up, or an instance would count twice during a swap.
+			hasServer = hasServer || role == lifecycle.RoleServer && g.asked
 		}
 	}
+	if !hasServer {
+		return 0
+	}
+	return bytes
+}
+
+// setFootprint keeps a footprint, and stores it if it has drifted. The caller holds m.mu.
+func (m *Meter) setFootprint(app name.App, f footprint) {
+	drift := max(f.bytes-f.stored, f.stored-f.bytes)
+	if drift > f.stored/driftShare && m.journal.Append(journal.Entry{Footprint: &journal.Footprint{App: app, Bytes: f.bytes}}) == nil {
+		f.stored = f.bytes
+	}
+	m.footprints[app] = f
 }
 
 // InUse returns the memory of each running instance that has been measured.
@@ -243,7 +268,7 @@ func (m *Meter) Footprints() map[name.App]int64 {
 func (m *Meter) Forget(app name.App) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.footprints[app] != nil {
+	if _, known := m.footprints[app]; known {
 		delete(m.footprints, app)
 		_ = m.journal.Append(journal.Entry{Footprint: &journal.Footprint{App: app}}) // The journal reports its own errors.
 	}

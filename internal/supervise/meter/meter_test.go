@@ -24,6 +24,7 @@ func (j *lastStored) Append(e journal.Entry) error {
 
 type launch struct {
 	bytes    int64
+	swapped  int64
 	napping  bool
 	measured *atomic.Int64
 }
@@ -32,7 +33,7 @@ func (l launch) Napping() bool { return l.napping }
 
 func (l launch) Usage() (runner.Usage, error) {
 	l.measured.Add(1)
-	return runner.Usage{Memory: l.bytes}, nil
+	return runner.Usage{Memory: l.bytes, Swapped: l.swapped}, nil
 }
 
 func TestOnlyAnAwakeInstanceChangesAFootprint(t *testing.T) {
@@ -51,6 +52,38 @@ func TestOnlyAnAwakeInstanceChangesAFootprint(t *testing.T) {
 				t.Errorf("with %s, %d is in use and the footprint is %d; want 100 and 9000", what, inUse, learnt)
 			}
 		})
+	}
+}
+
+func TestAppThatIsFrozenAtEveryMeasurementHasAFootprint(t *testing.T) {
+	server := runner.Label{Instance: "blog", Role: lifecycle.RoleServer}
+	hibernator := launch{bytes: 100, swapped: 7900, napping: true, measured: new(atomic.Int64)}
+	for what, measure := range map[string]func(*meter.Meter){
+		"in its turn":        func(*meter.Meter) { time.Sleep(time.Minute) },
+		"after its page-out": func(m *meter.Meter) { m.Remeasure(server) },
+	} {
+		for _, known := range []struct {
+			stored  []journal.Footprint
+			awake   int64 // what an earlier launch was measured at, for a moment
+			settles int64
+		}{
+			{settles: 8000},
+			{awake: 500, settles: 8000},
+			{awake: 9000, settles: 9000},
+			{stored: []journal.Footprint{{App: "blog", Bytes: 6000}}, settles: 6000},
+		} {
+			synctest.Test(t, func(t *testing.T) {
+				m := meter.New(new(lastStored), known.stored)
+				stop := m.Track(server, launch{bytes: known.awake, measured: new(atomic.Int64)})
+				time.Sleep(time.Second)
+				stop()
+				defer m.Track(server, hibernator)()
+				measure(m)
+				if got := m.Footprints()["blog"]; got != known.settles {
+					t.Errorf("measured %s after %+v, the footprint is %d", what, known, got)
+				}
+			})
+		}
 	}
 }
 
