@@ -17,6 +17,7 @@ import (
 	"github.com/torpor-host/torpor/internal/core/name"
 	"github.com/torpor-host/torpor/internal/runtime/runner"
 	"github.com/torpor-host/torpor/internal/runtime/runner/runnertest"
+	"github.com/torpor-host/torpor/internal/testkit/check"
 	"github.com/torpor-host/torpor/internal/testkit/require"
 )
 
@@ -93,6 +94,30 @@ func TestWrapperThatPassesTheSignalOnIsNotSecondGuessed(t *testing.T) {
 		s.Check(l.Stop(s.Context(), "TERM", time.Minute))
 		s.AwaitLine(l, "status 137")
 	})
+}
+
+func TestParentsAreSignalledBeforeTheirChildren(t *testing.T) {
+	lineage := []int{30, 80, 10, 70, 20, 60, 50, 40} // Process IDs wrap around, so a child's may be the lower.
+	tree, parent := make(map[int]process), 1
+	for _, pid := range lineage {
+		tree[pid] = process{identity: identity{PID: pid}, parent: parent}
+		parent = pid
+	}
+	var order []int
+	for _, p := range parentsFirst(tree) {
+		order = append(order, p.PID)
+	}
+	check.Equal(t, "the order", order, lineage)
+}
+
+func TestShellRunsItsTrapThoughItsChildIsSignalledToo(t *testing.T) {
+	s := runnertest.New(t, opener(false))
+	for n := range 20 {
+		l := s.Start(s.Spec(fmt.Sprintf(`trap 'echo cleaned %d' TERM; (echo ready %[1]d; exec sleep 1000) & wait`, n), ""))
+		s.AwaitLine(l, fmt.Sprint("ready ", n))
+		s.Check(l.Stop(s.Context(), "TERM", time.Minute))
+		s.AwaitLine(l, fmt.Sprint("cleaned ", n))
+	}
 }
 
 func TestSignalGetsPastAWrapperThatKeepsIt(t *testing.T) {

@@ -41,7 +41,7 @@ func (c *cascade) advance() error {
 		}
 	}
 	var due []identity
-	for _, p := range tree {
+	for _, p := range parentsFirst(tree) {
 		if !c.sent[p.identity] && c.isDue(p, tree) {
 			c.sent[p.identity], due = true, append(due, p.identity)
 		}
@@ -50,6 +50,19 @@ func (c *cascade) advance() error {
 		err = errors.Join(err, id.signal(c.signal))
 	}
 	return err
+}
+
+// parentsFirst returns the processes in the order in which to signal them. If a shell's child were to end
+// before the shell had the signal, the shell would go on with its script, or exit without running its trap.
+func parentsFirst(tree map[int]process) []process {
+	depth := func(p process) (ancestors int) {
+		// The bound is for a reused process ID, which could close a loop.
+		for p, ok := tree[p.parent]; ok && ancestors < len(tree); p, ok = tree[p.parent] {
+			ancestors++
+		}
+		return ancestors
+	}
+	return slices.SortedFunc(maps.Values(tree), func(a, b process) int { return depth(a) - depth(b) })
 }
 
 func (c *cascade) isDue(p process, tree map[int]process) bool {
