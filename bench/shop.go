@@ -114,7 +114,7 @@ func (n *node) awaitPhase(ctx context.Context, instance name.Instance, phase lif
 }
 
 func (n *node) countEvents(ctx context.Context, kind lifecycle.Kind) (events int, _ error) {
-	err := n.api.Events(ctx, journal.Query{}, func(e journal.Event) error {
+	err := n.api.Events(ctx, journal.Query{Last: -1}, func(e journal.Event) error {
 		if e.Kind == kind {
 			events++
 		}
