@@ -158,45 +158,41 @@ func supersede(draft, path string, want Version) error {
 
 // List implements [Bucket].
 func (d Dir) List(ctx context.Context, prefix string, each func(Object) error) error {
-	return d.walk(ctx, prefix, func(key string, info fs.FileInfo) error {
-		if info.IsDir() || isDraft(info) {
-			return nil
-		}
-		return each(describe(key, info))
-	})
+	return d.walk(ctx, prefix, isObject, func(key string, info fs.FileInfo) error { return each(describe(key, info)) })
 }
 
 // Tidy implements [Bucket]. A killed writer leaves its draft, or the empty directory that it made for one.
 func (d Dir) Tidy(ctx context.Context, prefix string, spare time.Duration) error {
-	return d.walk(ctx, prefix, func(key string, info fs.FileInfo) error {
+	isDraftOrDir := func(e fs.DirEntry) bool { return !isObject(e) }
+	return d.walk(ctx, prefix, isDraftOrDir, func(key string, info fs.FileInfo) error {
 		switch {
 		case spare > 0 && time.Since(info.ModTime()) < spare:
 		case info.IsDir():
 			d.removeWhileEmpty(key)
-		case isDraft(info):
+		default:
 			return d.Delete(ctx, key)
 		}
 		return nil
 	})
 }
 
-func isDraft(info fs.FileInfo) bool { return strings.HasPrefix(info.Name(), draftPrefix) }
+func isObject(e fs.DirEntry) bool { return !e.IsDir() && !strings.HasPrefix(e.Name(), draftPrefix) }
 
-// walk calls each for the directory of a prefix, and for everything below it. It skips what is removed meanwhile.
-func (d Dir) walk(ctx context.Context, prefix string, each func(key string, info fs.FileInfo) error) error {
+// walk calls each for what is wanted of a prefix's directory and all below it. It skips what is removed meanwhile.
+func (d Dir) walk(ctx context.Context, prefix string, isWanted func(fs.DirEntry) bool, each func(key string, info fs.FileInfo) error) error {
 	top, err := d.path(prefix)
 	if err != nil {
 		return err
 	}
 	return filepath.WalkDir(top, func(path string, e fs.DirEntry, err error) error {
 		var info fs.FileInfo
-		if err = cmp.Or(context.Cause(ctx), err); err == nil {
+		if err = cmp.Or(context.Cause(ctx), err); err == nil && isWanted(e) {
 			info, err = e.Info()
 		}
 		switch {
 		case errors.Is(err, fs.ErrNotExist):
 			return nil
-		case err != nil:
+		case err != nil || info == nil:
 			return err
 		}
 		return each(filepath.Join(prefix, strings.TrimPrefix(path, top)), info)
