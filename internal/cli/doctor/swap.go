@@ -15,9 +15,9 @@ import (
 const slowReads = 10_000
 
 func checkSwap(ctx context.Context) []Finding {
-	machine := memory.Read()
-	findings := []Finding{judgeSwap(machine, memory.CheckPaging())}
-	if machine.Swap == 0 || memory.CheckPaging() != nil {
+	machine, noPaging := memory.Read(), memory.CheckPaging()
+	findings := []Finding{judgeSwap(machine, noPaging)}
+	if machine.Swap == 0 || noPaging != nil {
 		return findings
 	}
 	table, _ := os.ReadFile("/proc/swaps") // The machine has just said that it has swap.
