@@ -346,6 +346,12 @@ var mutants = []mutant{
 		new: "plan.Holds || ",
 	},
 	{
+		name: "a file that was just written is missed", file: "internal/supervise/supervisor/plan.go",
+		catcher: catcher{pkg: "internal/supervise/supervisor", test: "TestFileThatWasJustWrittenRulesOutAnOverlap"},
+		old:     "s.cfg.Data.FindData",
+		new:     "s.cfg.Data.HasData",
+	},
+	{
 		name: "a release executes before the journal says that it may", catcher: simulation, file: "internal/core/lifecycle/firstrun.go",
 		old: "s.wouldMark(id) && !s.writes.isDone(s.firstRun.prepared)",
 		new: "s.wouldMark(id) && s.firstRun.prepared == 0",

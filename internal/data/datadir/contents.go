@@ -43,6 +43,20 @@ func (rs *Records) HasData(id name.ID) bool {
 	return rs.contents[id] != journal.NoFiles || rec != nil && rec.Parked
 }
 
+// FindData is like [Records.HasData], but first checks the directory if the instance is running.
+func (rs *Records) FindData(id name.ID) bool {
+	var running *catalog.Instance
+	rs.mu.Lock()
+	if h := rs.handles[id]; h != nil && h.isInUse() {
+		running = h.r.Instance
+	}
+	rs.mu.Unlock()
+	if running != nil {
+		rs.LookForData(running)
+	}
+	return rs.HasData(id)
+}
+
 // hasLostFiles reports whether an instance's directory lacks all the files that it was last seen with.
 func (rs *Records) hasLostFiles(i *catalog.Instance) bool {
 	recorded := rs.recordedContents(i.ID)

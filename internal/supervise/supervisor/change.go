@@ -49,6 +49,7 @@ func (s *Supervisor) refresh(n name.Instance) {
 	}
 	i, facts := s.find(r.ID)
 	if i != nil || facts.Unfinished() || offer.Retry != nil && offer.Retry.Serial != facts.Retried || runsUnasked(s.willRun(r).Release) {
+		s.lookForData(n)
 		i := s.pin(r)
 		defer i.unpin()
 		i.reconfigure()
@@ -59,6 +60,7 @@ func (s *Supervisor) refresh(n name.Instance) {
 // are visited only if a release that they may get has to run without a request.
 func (a *app) refresh() {
 	for _, i := range a.sup.liveInstances(a.name) {
+		a.sup.lookForData(i.name)
 		i.reconfigure()
 	}
 	for _, n := range slices.Concat(a.markedInstances(), a.pinnedInstances()) {

@@ -116,3 +116,38 @@ func TestShutdownAndStopCancelAFirstRunAndKeepItsMarker(t *testing.T) {
 		})
 	}
 }
+
+// A database writes its first files as it starts, and the next command may come at once.
+func TestFileThatWasJustWrittenRulesOutAnOverlap(t *testing.T) {
+	t.Parallel()
+	for title, swap := range map[string]func(*fakenode.App){
+		"deploy":             func(a *fakenode.App) { a.Deploy() },
+		"restart":            func(a *fakenode.App) { a.Order("restart") },
+		"app's secrets":      func(a *fakenode.App) { a.Node.Run("env", "set", "web", "KEY=1") },
+		"instance's secrets": func(a *fakenode.App) { a.Node.Run("env", "set", a.Name, "KEY=1") },
+	} {
+		for _, writer := range []string{"web", "db"} {
+			t.Run(title+"/"+writer, func(t *testing.T) {
+				fakenode.Run(t, func(t *testing.T, n *fakenode.Node) {
+					db := n.App("db", "public = false")
+					web := n.App("web", fakenode.NeedsDB, fakenode.ByAuto)
+					db.TurnOn("stateless")
+					web.TurnOn("stateless")
+					db.Deploy()
+					web.Deploy()
+					acme := web.Add("acme")
+					acme.Visit("/")
+					acme.AwaitGood(1)
+
+					written := acme
+					if writer == "db" {
+						written = db.Instance("acme")
+					}
+					check.Write(t, written.DataDir(), "just-written", "")
+					swap(acme)
+					check.Equal(t, "the way of the swap", acme.AwaitEvent(lifecycle.Swapped, 1).Detail, string(rollout.Hold))
+				})
+			})
+		}
+	}
+}

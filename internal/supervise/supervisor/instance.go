@@ -145,7 +145,7 @@ func (i *instance) input() lifecycle.Input {
 	traffic := i.gate.Observe()
 	r, _ := i.sup.cfg.Catalog.As(i.resolved, i.state.Target)
 	in := i.sup.inputFor(r)
-	in.Traffic, in.HasData = traffic, i.sup.hasData(i.resolved, maxNeedDepth)
+	in.Traffic, in.HasData = traffic, i.sup.hasData(i.resolved, i.sup.cfg.Data.HasData, maxNeedDepth)
 	for _, l := range i.state.Former {
 		if i.gate.Busy(i.launches[l.ID].server.Upstream()) {
 			in.Busy = append(in.Busy, l.ID)

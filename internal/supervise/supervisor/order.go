@@ -12,6 +12,9 @@ import (
 // Order passes a user's command to an instance, and waits for the outcome. The
 // command still takes effect if ctx ends first.
 func (s *Supervisor) Order(ctx context.Context, r catalog.Resolved, order lifecycle.Order) error {
+	if order == lifecycle.OrderRestart {
+		s.lookForData(r.Name)
+	}
 	i := s.pin(r)
 	defer i.unpin()
 	return i.order(ctx, order)

@@ -38,11 +38,20 @@ const maxNeedDepth = 8
 
 // hasData reports whether the instance, or a dependency that it does not share with other
 // instances, has any files. A new release may migrate either as it starts.
-func (s *Supervisor) hasData(r catalog.Resolved, depth int) bool {
-	return s.cfg.Data.HasData(r.ID) || depth > 0 && slices.ContainsFunc(r.Release.Manifest.Needs, func(need manifest.Need) bool {
+func (s *Supervisor) hasData(r catalog.Resolved, has func(name.ID) bool, depth int) bool {
+	return has(r.ID) || depth > 0 && slices.ContainsFunc(r.Release.Manifest.Needs, func(need manifest.Need) bool {
 		dependency, exists := s.cfg.Catalog.Resolve(need.For(r.Name))
-		return exists && !need.Shared && s.hasData(dependency, depth-1)
+		return exists && !need.Shared && s.hasData(dependency, has, depth-1)
 	})
+}
+
+// lookForData comes before anything that may begin a swap. Data directories are otherwise only
+// polled, and a database that has just created its files would get a second server on them.
+// It reads the disk, so the caller must not hold an instance's lock.
+func (s *Supervisor) lookForData(n name.Instance) {
+	if r, ok := s.cfg.Catalog.Resolve(n); ok {
+		s.hasData(r, s.cfg.Data.FindData, maxNeedDepth)
+	}
 }
 
 // runsUnasked reports whether a release runs without any request: it never

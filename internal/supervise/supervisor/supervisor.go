@@ -67,6 +67,8 @@ type Journal interface {
 type Data interface {
 	// HasData must not block.
 	HasData(instance name.ID) bool
+	// FindData is like HasData, but first reads the directory of a running instance.
+	FindData(instance name.ID) bool
 }
 
 // StateMirror copies the facts of instances with failover to the cluster,

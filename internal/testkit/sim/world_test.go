@@ -62,6 +62,9 @@ func newWorld(t *testing.T, k *kit, seed uint64) *world {
 // HasData implements [supervisor.Data].
 func (w *world) HasData(name.ID) bool { return w.hasFiles.Load() }
 
+// FindData implements [supervisor.Data].
+func (w *world) FindData(id name.ID) bool { return w.HasData(id) }
+
 // run takes the world from its first deploy, through its faults, to rest.
 func (w *world) run() {
 	w.startNode()

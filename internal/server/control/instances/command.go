@@ -35,9 +35,6 @@ func (c *Controller) Do(ctx context.Context, n name.Instance, command types.Comm
 	if err != nil {
 		return types.Status{}, err
 	}
-	if command == types.Restart {
-		c.cfg.Data.LookForData(r.Instance) // Whether the instance has files decides how it swaps.
-	}
 	err = c.cfg.Supervisor.Order(ctx, r, order)
 	if err != nil {
 		return types.Status{}, cmp.Or(c.cfg.Status.Explain(r, err), fmt.Errorf("%s %s: %w", command, n, err))

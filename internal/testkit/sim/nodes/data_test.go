@@ -110,7 +110,8 @@ type launcherData struct {
 // neverHasData lets releases overlap unless their manifests call for a hold.
 type neverHasData struct{}
 
-func (neverHasData) HasData(name.ID) bool { return false }
+func (neverHasData) HasData(name.ID) bool  { return false }
+func (neverHasData) FindData(name.ID) bool { return false }
 
 // judgedData is a node's [ownership.Data], which shows the oracle what leaves and arrives.
 type judgedData struct {
