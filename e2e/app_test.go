@@ -26,6 +26,7 @@ type app struct {
 	dir      string // the directory of the app's source
 	switches string
 	data     string // empty until it has been asked for
+	inImage  bool   // the test app is the command of the app's image
 }
 
 // app writes an app's source. Each setting is a line of TOML with a dotted key.
@@ -71,9 +72,10 @@ func (a *app) configure(settings ...string) {
 	byDefault(fmt.Sprintf("env.SWITCHES = %q", a.switches))
 	byDefault(`deploy.settle = "0s"`)
 	// The test app writes its record to its data directory. That file must not make
-	// a deploy choose a hold, and no undo may erase it.
+	// a deploy choose a hold, and no undo may erase it. Any other program keeps
+	// torpor's defaults, because it may not bear a second server on its data.
 	text := strings.Join(lines, "\n")
-	if m, err := manifest.Parse(manifest.File, []byte(text)); err == nil && (strings.Contains(text, testApp) || m.IsContainer()) {
+	if m, err := manifest.Parse(manifest.File, []byte(text)); err == nil && (strings.Contains(text, testApp) || a.inImage) {
 		byDefault(`deploy.on_failure = "down"`)
 		if !m.Holds() {
 			byDefault(byOverlap)

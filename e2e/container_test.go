@@ -15,6 +15,7 @@ import (
 	"github.com/moby/moby/client"
 
 	"github.com/torpor-host/torpor/internal/core/lifecycle"
+	"github.com/torpor-host/torpor/internal/core/rollout"
 	"github.com/torpor-host/torpor/internal/runtime/runner/docker"
 	"github.com/torpor-host/torpor/internal/runtime/runner/docker/dockertest"
 	"github.com/torpor-host/torpor/internal/testkit/check"
@@ -53,7 +54,8 @@ func (n dockerNode) id() string {
 // container returns the test app in the node's image, not yet deployed. A setting may name another image.
 func (n dockerNode) container(appName string, settings ...string) *app {
 	a := n.app(appName)
-	if !strings.HasPrefix(strings.Join(settings, ""), "image") && !strings.HasPrefix(strings.Join(settings, ""), "dockerfile") {
+	a.inImage = !strings.HasPrefix(strings.Join(settings, ""), "image")
+	if a.inImage && !strings.HasPrefix(strings.Join(settings, ""), "dockerfile") {
 		settings = append(settings, fmt.Sprintf("image = %q", n.image))
 	}
 	a.configure(append(settings, "command = []", "plain_env = true", fmt.Sprintf("mount = [{ source = %q, read_only = true }]", a.switches))...)
@@ -188,6 +190,7 @@ func TestContainerFindsItsDatabaseByNameAndAProcessByItsVariables(t *testing.T) 
 	}
 	n.run("exec", "client", "--", psql, "-h", "db", "-U", "postgres", "-c", "create table notes as select 'kept'")
 	n.run("env", "set", "db", "KEY=1")
+	check.Equal(t, "the database's swap", db.status().Swap.Mode, rollout.Hold)
 	check.Contains(t, n.run("exec", "tool", "--", "sh", "-c", psql+" -h $DB_HOST -p $DB_PORT -U postgres -c 'table notes'"), "kept")
 	check.Equal(t, "answer", n.run("exec", "client", "--", "/bin/sh", "-c", "/usr/bin/curl -s http://api:$API_PORT $API_URL"), "apiapi")
 	check.Equal(t, "phase", db.status().Phase, lifecycle.PhaseAwake)
