@@ -34,7 +34,7 @@ var layouts = map[string]struct {
 }{
 	"Django as it starts": {djangoWith(sqliteAt("BASE_DIR / 'db.sqlite3'")+"\nDEBUG = True", nil), "Django", []string{
 		`keep = ["db.sqlite3", "media/"]`, `MEDIA_ROOT = "media"`, "/usr/bin/python3 -m gunicorn site.wsgi:application",
-		"collectstatic", `path = "/static"`, "DEBUG is on", "!pip", `!dir = "media"`,
+		"collectstatic", `path = "/static"`, "DEBUG is on", `hibernate = "1m"`, `idle = "24h"`, "!pip", `!dir = "media"`,
 	}},
 	"Django with its own paths": {
 		djangoWith(sqliteAt(`os.path.join(BASE_DIR, "var", "a.db")`)+"\nMEDIA_ROOT = BASE_DIR / 'up'  # here\nMEDIA_URL = '/m/'\nSTATIC_ROOT = 'out'", nil), "Django",
@@ -58,7 +58,7 @@ var layouts = map[string]struct {
 	"Django from Heroku": {
 		djangoWith("", tree{"requirements.txt": "Django\n", "package.json": viteApp, "Procfile": "web: gunicorn site.wsgi\nrelease: ./manage.py migrate\n"}),
 		"Django with a Procfile",
-		[]string{"pip install", `command = ".venv/bin/python -m gunicorn site.wsgi"`, `.venv/bin:$PATH"; ./manage.py migrate`, "!Warning"},
+		[]string{"pip install", `command = ".venv/bin/python -m gunicorn site.wsgi"`, `.venv/bin:$PATH"; ./manage.py migrate`, "hibernate", "!Warning"},
 	},
 	"Flask with no server": {tree{"app.py": flaskCode}, "Flask", []string{"python3 -m flask --app app:app run", "development server", "must have Flask"}},
 	"Flask in src, with uv": {
@@ -74,7 +74,7 @@ var layouts = map[string]struct {
 		"config/application.rb": "class Application < Rails::Application", "Gemfile": "gem 'propshaft'\n", "config/master.key": "", "package.json": viteApp,
 		"config/database.yml":               "test:\n  database: db/test.sqlite3\n\nproduction:\n  primary:\n    database: storage/p.sqlite3\n  queue:\n    database: db/q.sqlite3\n",
 		"config/environments/production.rb": "config.force_ssl = true",
-	}, "Rails", []string{`keep = ["storage/", "db/q.sqlite3"]`, `scratch = ["tmp/", "log/"]`, "assets:precompile", "db:prepare", "RAILS_MASTER_KEY", "HTTPS", "!TORPOR_TOKEN"}},
+	}, "Rails", []string{`keep = ["storage/", "db/q.sqlite3"]`, `scratch = ["tmp/", "log/"]`, "assets:precompile", "db:prepare", "hibernate", "RAILS_MASTER_KEY", "HTTPS", "!TORPOR_TOKEN"}},
 	"Rack on the machine's Puma": {tree{"config.ru": ""}, "Rack", []string{`command = "puma -b`, "!build"}},
 	"Rack with no Puma":          {tree{"config.ru": "", "Gemfile": "gem 'rack'\n"}, "Rack", []string{"bundle exec rackup"}},
 	"Sinatra":                    {tree{"my app.rb": "require 'sinatra'\n"}, "Sinatra", []string{"ruby './my app.rb' -o $HOST"}},
@@ -88,7 +88,7 @@ var layouts = map[string]struct {
 		tree{"go.mod": "", "main.go": "package main\n", "gen/gen.go": "//go:build ignore\npackage main\n"}, "Go",
 		[]string{`go build -o bin/server ."`, "nothing here seems to read $PORT", "!main packages"},
 	},
-	"Go in cmd":          {tree{"go.mod": "", "cmd/a/a.go": "package main\n", "cmd/b/b.go": goServer}, "Go", []string{"bin/server ./cmd/b", "of 2 main packages", "!seems to read"}},
+	"Go in cmd":          {tree{"go.mod": "", "cmd/a/a.go": "package main\n", "cmd/b/b.go": goServer}, "Go", []string{"bin/server ./cmd/b", "!hibernate", "of 2 main packages", "!seems to read"}},
 	"Go with a Procfile": {tree{"go.mod": "", "cmd/b/b.go": goServer, "Procfile": "web: b"}, "Go with a Procfile", []string{"-o bin/ ./...", `bin:$PATH"; b`}},
 	"Node with a lockfile": {
 		tree{"package.json": `{"scripts": {"start": "tsx a.ts"}, "dependencies": {"a": "1"}}`, "pnpm-lock.yaml": "", "_config.yml": ""}, "Node",
@@ -102,7 +102,7 @@ var layouts = map[string]struct {
 		tree{"package.json": nextApp, "package-lock.json": "", "Dockerfile": "FROM node"}, "Next.js",
 		[]string{"npm ci", "npm run build", "next start -H $HOST -p $PORT", `scratch = [".next/"]`, `dir = ".next/static"`},
 	},
-	"Next.js, exported":         {tree{"package.json": nextApp, "next.config.ts": "{ output: 'export' }"}, "Next.js", []string{`dir = "out"`, "!command"}},
+	"Next.js, exported":         {tree{"package.json": nextApp, "next.config.ts": "{ output: 'export' }"}, "Next.js", []string{`dir = "out"`, "!command", "!hibernate"}},
 	"Nuxt":                      {tree{"package.json": `{"dependencies": {"nuxt": "3"}}`}, "Nuxt", []string{"node .output/server/index.mjs"}},
 	"SvelteKit":                 {tree{"package.json": `{"devDependencies": {"@sveltejs/adapter-node": "5", "vite": "6"}}`}, "SvelteKit", []string{"node build/index.js"}},
 	"Astro":                     {tree{"package.json": `{"dependencies": {"astro": "5", "@astrojs/node": "9"}}`}, "Astro", []string{"node dist/server/entry.mjs"}},

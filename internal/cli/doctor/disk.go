@@ -2,16 +2,14 @@ package doctor
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"io/fs"
 	"os"
-	"path/filepath"
 	"strings"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/torpor-host/torpor/internal/core/human"
+	"github.com/torpor-host/torpor/internal/sys/fstree"
 )
 
 // With less than this free, changes are about to fail. With less than ten times as much, the doctor warns.
@@ -21,22 +19,15 @@ const (
 )
 
 func checkDisk(ctx context.Context, state string) Finding {
-	var stat unix.Statfs_t
-	dir := state
-	for errors.Is(unix.Statfs(dir, &stat), fs.ErrNotExist) && dir != filepath.Dir(dir) {
-		dir = filepath.Dir(dir) // The node would create the missing directories.
-	}
+	space, _ := fstree.SpaceOf(state) // The next check says what is wrong with the directory.
+	dir := space.Dir
 	if info, err := os.Stat(dir); err != nil || !info.IsDir() {
 		return fail(dir+" is not a directory that can be opened", "choose another --state")
 	}
 	if err := unix.Access(dir, unix.W_OK); err != nil {
 		return fail(fmt.Sprintf("%s cannot be written: %v", dir, err), "run this as the node's user, or choose another --state")
 	}
-	files := stat.Ffree
-	if stat.Files == 0 { // The file system allocates inodes on demand.
-		files = 1<<64 - 1
-	}
-	return judgeDisk(state, stat.Bavail*uint64(stat.Bsize), files, func() []appUse { return largestApps(ctx, state, files < minFreeFiles) })
+	return judgeDisk(state, space.FreeBytes, space.FreeFiles, func() []appUse { return largestApps(ctx, state, space.FreeFiles < minFreeFiles) })
 }
 
 // judgeDisk returns the finding for the given free space. It calls largest,

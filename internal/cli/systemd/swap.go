@@ -8,10 +8,9 @@ import (
 	"path/filepath"
 	"strconv"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/torpor-host/torpor/internal/core/fault"
 	"github.com/torpor-host/torpor/internal/core/human"
+	"github.com/torpor-host/torpor/internal/sys/fstree"
 )
 
 const (
@@ -44,13 +43,13 @@ func (m Machine) CheckSwap(size int64) error {
 	if m.hasSwap(size) {
 		return nil
 	}
-	var disk unix.Statfs_t
-	if unix.Statfs(m.Path(filepath.Dir(SwapPath)), &disk) != nil {
-		return nil // An image may lack the directory so far.
+	disk, err := fstree.SpaceOf(m.Path(filepath.Dir(SwapPath)))
+	if err != nil {
+		return err
 	}
-	if free := int64(disk.Bavail) * int64(disk.Bsize); size > free-spareDisk { //nolint:unconvert // Bsize is narrower on macOS.
+	if free := int64(disk.FreeBytes); size > free-spareDisk {
 		return fault.Invalid.Errorf("--swap is %s, but %s has only %s free, and %s must stay so: give less",
-			human.Bytes(size), m.Path(filepath.Dir(SwapPath)), human.Bytes(free), human.Bytes(spareDisk))
+			human.Bytes(size), disk.Dir, human.Bytes(free), human.Bytes(spareDisk))
 	}
 	return nil
 }

@@ -5,14 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"path"
-	"path/filepath"
 	"sync"
 	"syscall"
 
 	"github.com/torpor-host/torpor/internal/core/human"
 	"github.com/torpor-host/torpor/internal/store/bucket"
+	"github.com/torpor-host/torpor/internal/sys/fstree"
 )
 
 // Copies leave a twentieth of a disk's bytes and inodes free for apps and the
@@ -25,17 +24,12 @@ const (
 
 // checkRoom returns an error that is [syscall.ENOSPC] unless the disk of dir can take size bytes and keep its reserve.
 func checkRoom(dir string, size int64) error {
-	var disk syscall.Statfs_t
-	err := syscall.Statfs(dir, &disk)
-	for errors.Is(err, fs.ErrNotExist) && dir != filepath.Dir(dir) {
-		dir = filepath.Dir(dir)
-		err = syscall.Statfs(dir, &disk)
-	}
+	disk, err := fstree.SpaceOf(dir)
 	if err != nil {
 		return nil //nolint:nilerr // The write will say what is wrong with the directory.
 	}
-	free, reserve := disk.Bavail*uint64(disk.Bsize), min(disk.Blocks*uint64(disk.Bsize)/reserveShare, maxReserve)
-	if free < reserve+uint64(size) || disk.Ffree < min(disk.Files/reserveShare, maxReserveFiles) {
+	free, reserve := disk.FreeBytes, min(disk.Bytes/reserveShare, maxReserve)
+	if free < reserve+uint64(size) || disk.FreeFiles < min(disk.Files/reserveShare, maxReserveFiles) {
 		return fmt.Errorf("%w: the copy would use the last %s of the disk, which is kept for apps; make room, as with `torpor data rm`",
 			syscall.ENOSPC, human.Bytes(int64(reserve)))
 	}

@@ -97,6 +97,17 @@ func TestEventsAreCountedByAppAndNeverByTenant(t *testing.T) {
 	check.Lacks(t, got, "acme")
 }
 
+func TestEachKindOfWakeIsTimedApart(t *testing.T) {
+	var wakes []journal.Event
+	for kind, took := range map[lifecycle.Kind]float64{lifecycle.Woke: 500, lifecycle.PagedIn: 50, lifecycle.Thawed: 1} {
+		wake := event("blog", kind, lifecycle.ByRequest)
+		wake.TookMS = &took
+		wakes = append(wakes, wake)
+	}
+	check.Contains(t, scrape(t, start(t), wakes...), `torpor_wake_seconds_sum{app="blog"} 0.5;`, `torpor_resumes_total{app="blog",cause="request"} 1;`,
+		`torpor_thaw_seconds_sum{app="blog",from="hibernating"} 0.05;`, `torpor_thaw_seconds_sum{app="blog",from="napping"} 0.001;`)
+}
+
 func TestEachEventOfThisRunIsCountedOnce(t *testing.T) {
 	sleep := event("blog", lifecycle.Slept, lifecycle.ByDeploy)
 	m := start(t, sleep)
@@ -120,9 +131,9 @@ func TestGaugesCoverThisNodesInstancesAndLeaveOutWhatIsUnknown(t *testing.T) {
 
 func TestSeriesGoWithTheirAppsLastChannel(t *testing.T) {
 	m := start(t)
-	wake := event("shop", lifecycle.Woke, lifecycle.ByRequest)
-	wake.TookMS = new(1.0)
-	check.Contains(t, scrape(t, m, wake), `torpor_wake_seconds_count{app="shop"} 1;`)
+	wake, resume := event("shop", lifecycle.Woke, lifecycle.ByRequest), event("shop", lifecycle.PagedIn, lifecycle.ByRequest)
+	wake.TookMS, resume.TookMS = new(1.0), new(1.0)
+	check.Contains(t, scrape(t, m, wake, resume), `torpor_wake_seconds_count{app="shop"} 1;`, `torpor_thaw_seconds_count{app="shop",from="hibernating"} 1;`)
 	check.OK(t, m.cfg.Catalog.Update(t.Context(), func(tx *catalog.Tx) error {
 		tx.DeleteChannel("shop", name.Stable)
 		return nil

@@ -146,3 +146,11 @@ func TestRemoveDeletesReadOnlyTrees(t *testing.T) {
 		filetree.WantEach(t, parent, filetree.ContentOf, tree{".": "/"})
 	}
 }
+
+func TestSpaceOfAMissingDirectoryIsThatOfTheNearestAboveIt(t *testing.T) {
+	dir := t.TempDir()
+	space, err := fstree.SpaceOf(filepath.Join(dir, "not", "yet"))
+	check.OK(t, err)
+	check.Equal(t, "directory", space.Dir, dir)
+	check.Equal(t, "part of the disk is free", 0 < space.FreeBytes && space.FreeBytes <= space.Bytes && space.FreeFiles > 0, true)
+}

@@ -7,12 +7,13 @@ package reserve
 
 import (
 	"context"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"strconv"
-	"syscall"
 	"time"
 
+	"github.com/torpor-host/torpor/internal/sys/fstree"
 	"github.com/torpor-host/torpor/internal/sys/wait"
 )
 
@@ -38,17 +39,13 @@ func Beside(file string) Reserve { return Reserve(filepath.Join(filepath.Dir(fil
 
 func (r Reserve) piece(n int) string { return filepath.Join(string(r), strconv.Itoa(n)) }
 
-// disk is the state of a file system.
-type disk struct{ size, free, freeFiles uint64 }
-
-func (r Reserve) disk() (disk, error) {
-	var stat syscall.Statfs_t
-	err := syscall.Statfs(string(r), &stat)
-	d := disk{size: stat.Blocks * uint64(stat.Bsize), free: stat.Bavail * uint64(stat.Bsize), freeFiles: stat.Ffree}
-	if stat.Files == 0 { // The file system has no fixed number of inodes.
-		d.freeFiles = 1<<64 - 1
+// disk returns the space of the reserve's disk, or an error if the reserve's directory does not exist.
+func (r Reserve) disk() (fstree.Space, error) {
+	space, err := fstree.SpaceOf(string(r))
+	if space.Dir != string(r) {
+		return space, fs.ErrNotExist
 	}
-	return d, err
+	return space, err
 }
 
 // FreeIfFull frees a little space if the disk is full, and reports whether it freed any.
@@ -57,9 +54,9 @@ func (r Reserve) FreeIfFull() (drawn bool) {
 	wanted := 0
 	switch {
 	case err != nil:
-	case d.freeFiles < minFiles:
-		wanted = minFiles - int(d.freeFiles)
-	case d.free < pieceSize:
+	case d.FreeFiles < minFiles:
+		wanted = minFiles - int(d.FreeFiles)
+	case d.FreeBytes < pieceSize:
 		wanted = 1
 	}
 	for n := maxPieces - 1; n >= 0 && wanted > 0; n-- {
@@ -84,12 +81,12 @@ func (r Reserve) Retry(write func() error) error {
 func (r Reserve) Fill() {
 	_ = os.Mkdir(string(r), 0o700) // If this fails, so does the next call.
 	d, err := r.disk()
-	pieces := int(min(d.size/diskShare/pieceSize, maxPieces))
+	pieces := int(min(d.Bytes/diskShare/pieceSize, maxPieces))
 	for n := 0; err == nil && n < pieces; n++ {
 		if info, err := os.Stat(r.piece(n)); err == nil && info.Size() == pieceSize {
 			continue
 		}
-		if d, err = r.disk(); err == nil && d.free > uint64(pieces+1)*pieceSize && d.freeFiles > maxPieces {
+		if d, err = r.disk(); err == nil && d.FreeBytes > uint64(pieces+1)*pieceSize && d.FreeFiles > maxPieces {
 			err = makePiece(r.piece(n))
 		}
 	}
