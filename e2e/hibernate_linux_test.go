@@ -47,6 +47,8 @@ func TestHibernation(t *testing.T) {
 			"streams through another node":            streamsAreKeptThroughAnyNode,
 			"a snapshot, a deploy and a move":         hibernatorKeepsItsData,
 			"a deploy to tenants":                     tenantsHibernateUntilTheirTurn,
+			"gunicorn's workers":                      func(t *testing.T) { serverLosesNoWorker(t, watchdogs["gunicorn"], lifecycle.PhaseHibernating) },
+			"uWSGI's workers":                         func(t *testing.T) { serverLosesNoWorker(t, watchdogs["uWSGI"], lifecycle.PhaseHibernating) },
 			"a budget":                                budgetHibernatesBeforeItStops,
 		} {
 			t.Run(title, func(t *testing.T) {
@@ -81,15 +83,17 @@ func (a *app) awaitLearned(pid int) {
 
 func hibernatorResumesForWhateverWantsIt(t *testing.T) {
 	n := startNode(t)
-	a := n.deploy("blog", hibernatesSoon, heavy, `limits.memory = "300MiB"`, `sleep.ignore = [{ path = "/healthz" }]`, sweep(rarely, `path = "/tick"`))
+	a := n.deploy("blog", hibernatesSoon, heavy, `limits.memory = "300MiB"`, `sleep.ignore = [{ path = "/healthz" }]`, `sleep.streams = "keep"`,
+		sweep(rarely, `path = "/tick"`))
 	server := a.visit("/").pid()
+	a.openSocket() // The restart closes it.
 	a.awaitLearned(server)
 	resumes := len(a.eventsOf(lifecycle.PagedIn))
 	for _, leave := range []func(){
 		func() { answered(t, a.get("/healthz"), http.StatusOK, "ignored") },
 		func() { check.Contains(t, a.order("why"), "blog is hibernating") },
-		func() { check.OK(t, n.Upgrade()) },
 		func() { check.OK(t, n.Leave()); n.start() },
+		func() { check.OK(t, n.Upgrade()) },
 		func() { n.kill(); n.start() },
 	} {
 		leave()

@@ -30,43 +30,56 @@ pm.max_children = 2
 request_terminate_timeout = 2
 `
 
+// watchdog is a server whose parent process kills workers that have been silent.
+type watchdog struct {
+	needs, settings string
+	frozenFor       time.Duration // longer than its timeout
+	killsHung       bool
+}
+
+var watchdogs = map[string]watchdog{
+	"gunicorn": {"/usr/bin/gunicorn", `command = "exec gunicorn --workers 2 --timeout 8 --bind $HOST:$PORT app"`, 9 * time.Second, true},
+	"uWSGI": {"/usr/lib/uwsgi/plugins/python3_plugin.so", `command = "exec uwsgi-core --plugin python3 --master --die-on-term --processes 2 --harakiri 8 --http-socket $HOST:$PORT --wsgi-file app.py"`,
+		9 * time.Second, true},
+	"Puma":    {"/usr/bin/puma", `command = "exec puma --config puma.rb --bind tcp://$HOST:$PORT"`, 32 * time.Second, false},
+	"PHP-FPM": {"/usr/sbin/php-fpm*", "command = 'exec /usr/sbin/php-fpm* --nodaemonize --force-stderr --fpm-config fpm.conf'\nready.check = 'tcp'", 4 * time.Second, false},
+}
+
 func TestServersLoseNoWorkerToAFreezeThatOutlastsTheirTimeout(t *testing.T) {
 	t.Parallel()
-	for title, c := range map[string]struct {
-		needs, settings string
-		frozenFor       time.Duration
-		killsHung       bool
-	}{
-		"gunicorn": {"/usr/bin/gunicorn", `command = "exec gunicorn --workers 2 --timeout 8 --bind $HOST:$PORT app"`, 9 * time.Second, true},
-		"uWSGI": {"/usr/lib/uwsgi/plugins/python3_plugin.so", `command = "exec uwsgi-core --plugin python3 --master --die-on-term --processes 2 --harakiri 8 --http-socket $HOST:$PORT --wsgi-file app.py"`,
-			9 * time.Second, true},
-		"Puma":    {"/usr/bin/puma", `command = "exec puma --config puma.rb --bind tcp://$HOST:$PORT"`, 32 * time.Second, false},
-		"PHP-FPM": {"/usr/sbin/php-fpm*", "command = 'exec /usr/sbin/php-fpm* --nodaemonize --force-stderr --fpm-config fpm.conf'\nready.check = 'tcp'", 4 * time.Second, false},
-	} {
+	for title, c := range watchdogs {
 		t.Run(title, func(t *testing.T) {
 			t.Parallel()
-			require.Slow(t)
-			found, _ := filepath.Glob(c.needs) // The pattern is valid.
-			require.Part(t, found != nil, c.needs)
-			n := startNode(t)
-			a := n.app("server", c.settings, `sleep.nap = "1s"`)
-			a.writeAll(tree{
-				"app.py": wsgiApp, "fpm.conf": fpmConfig, "config.ru": `run ->(_) { [200, {}, ["ok"]] }`,
-				"puma.rb": "workers 2\nworker_check_interval 1\nworker_timeout 30\n",
-			})
-			a.deploy()
-			processes := func() []int { return slices.Sorted(slices.Values(rig.ProcessesIn(n.State()))) }
-			eventually(t, "it has both workers", func() bool { return len(processes()) == 3 })
-			a.awaitPhase(lifecycle.PhaseNapping)
-			before := processes()
-			time.Sleep(c.frozenFor)
-			a.order("wake")
-			a.awaitEvent(lifecycle.Napped, len(a.eventsOf(lifecycle.Thawed))+1)
-			check.Equal(t, "the processes", processes(), before)
-
-			if c.killsHung {
-				answered(t, a.get("/hang"), http.StatusBadGateway, "upstream")
-			}
+			serverLosesNoWorker(t, c, lifecycle.PhaseNapping)
 		})
+	}
+}
+
+func serverLosesNoWorker(t *testing.T, c watchdog, rest lifecycle.Phase) {
+	require.Slow(t)
+	found, _ := filepath.Glob(c.needs) // The pattern is valid.
+	require.Part(t, found != nil, c.needs)
+	setting := `sleep.nap = "1s"`
+	if rest == lifecycle.PhaseHibernating {
+		setting = `sleep.hibernate = "1s"`
+	}
+	n := startNode(t)
+	a := n.app("server", c.settings, setting)
+	a.writeAll(tree{
+		"app.py": wsgiApp, "fpm.conf": fpmConfig, "config.ru": `run ->(_) { [200, {}, ["ok"]] }`,
+		"puma.rb": "workers 2\nworker_check_interval 1\nworker_timeout 30\n",
+	})
+	a.deploy()
+	processes := func() []int { return slices.Sorted(slices.Values(rig.ProcessesIn(n.State()))) }
+	eventually(t, "it has both workers", func() bool { return len(processes()) == 3 })
+	a.awaitPhase(rest)
+	before := processes()
+	time.Sleep(c.frozenFor)
+	a.order("wake")
+	a.awaitEvent(lifecycle.Napped, len(a.eventsOf(lifecycle.Thawed))+len(a.eventsOf(lifecycle.PagedIn))+1)
+	check.Equal(t, "the processes", processes(), before)
+
+	if c.killsHung {
+		answered(t, a.get("/hang"), http.StatusBadGateway, "upstream")
 	}
 }

@@ -84,6 +84,7 @@ func (pl *plan) warnOfBackgroundWork(p *project) {
 		for _, l := range e.libraries {
 			if slices.ContainsFunc(strings.Fields(l.packages), func(pkg string) bool { return names(used, pkg) }) {
 				pl.warnf("the app uses %s, and %s", l.title, l.remedy)
+				pl.keepsTime = pl.keepsTime || l.remedy == forScheduler || l.remedy == forInProcess
 			}
 		}
 	}

@@ -50,6 +50,7 @@ var layouts = map[string]struct {
 	"Django whose uploads name media": {
 		djangoWith("", tree{"a/models.py": "f = FileField(upload_to='media/')"}), "Django", []string{`keep = ["media/"]`, "!MEDIA_ROOT"},
 	},
+	"Django with timers of its own": {djangoWith("", tree{"requirements.txt": "Django\nAPScheduler\n"}), "Django", []string{"APScheduler", "!hibernate"}},
 	"Django with split settings": {tree{
 		"manage.py": `setdefault("DJANGO_SETTINGS_MODULE", "config.settings.local")`, "config/settings/base.py": sqliteAt(`"a.db"`) + "\nDEBUG = True",
 		"config/wsgi.py": `setdefault("DJANGO_SETTINGS_MODULE", "config.settings.live")`, "config/settings/live.py": "DEBUG = False",

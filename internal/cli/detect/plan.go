@@ -26,6 +26,7 @@ type plan struct {
 	statics      []static
 	workers      []process
 	warnings     []string
+	keepsTime    bool   // keepsTime means that the server has timers or jobs of its own, which a freeze would hold up.
 	serverAdvice string // serverAdvice is a warning about command. It is dropped if command is replaced.
 	// adapt, unless nil, rewrites a command that was written for another hosting
 	// service, so that it finds what the build installed.

@@ -11,6 +11,7 @@ import (
 	"github.com/torpor-host/torpor/internal/core/fault"
 	"github.com/torpor-host/torpor/internal/core/human"
 	"github.com/torpor-host/torpor/internal/sys/fstree"
+	"github.com/torpor-host/torpor/internal/sys/memory"
 )
 
 const (
@@ -40,8 +41,13 @@ func (m Machine) CheckSwap(size int64) error {
 	if size < minSwap {
 		return fault.Invalid.Errorf("--swap is %s: give at least %s, with its unit, as in --swap 4GiB", human.Bytes(size), human.Bytes(minSwap))
 	}
-	if m.hasSwap(size) {
+	if m.swapSize() == size {
 		return nil
+	}
+	if m.Root == "" && m.swapSize() > 0 {
+		if err := checkEmptying(memory.Read()); err != nil {
+			return err
+		}
 	}
 	disk, err := fstree.SpaceOf(m.Path(filepath.Dir(SwapPath)))
 	if err != nil {
@@ -54,15 +60,28 @@ func (m Machine) CheckSwap(size int64) error {
 	return nil
 }
 
-func (m Machine) hasSwap(size int64) bool {
+// checkEmptying returns an error if what is in swap may not fit in memory, as it must while the file is replaced.
+func checkEmptying(machine memory.Machine) error {
+	if used := machine.Swap - machine.FreeSwap; used > machine.Available*3/4 {
+		return fault.Conflict.Errorf("changing the size of %s brings the %s in swap back to memory, of which only %s is available: "+
+			"stop torpor with `systemctl stop torpor` first, or put some apps to sleep", SwapPath, human.Bytes(used), human.Bytes(machine.Available))
+	}
+	return nil
+}
+
+// swapSize returns the size of the swap file, or zero if there is none.
+func (m Machine) swapSize() int64 {
 	info, err := os.Stat(m.Path(SwapPath))
-	return err == nil && info.Size() == size
+	if err != nil {
+		return 0
+	}
+	return info.Size()
 }
 
 // MakeSwap makes the swap file, and has it turned on now and at every boot. SwapUnit must have been written.
 // A file of another size is replaced, which first brings everything in it back to memory.
 func (m Machine) MakeSwap(ctx context.Context, size int64) error {
-	if !m.hasSwap(size) {
+	if m.swapSize() != size {
 		if err := m.replaceSwap(ctx, size); err != nil {
 			return fmt.Errorf("make %s: %w", m.Path(SwapPath), err)
 		}

@@ -58,6 +58,13 @@ func (p *Pass[T]) Touch() {
 	}
 }
 
+// Dismiss says that the node is about to end the stream for its own reasons. Nothing that follows on it is a visit.
+func (p *Pass[T]) Dismiss() {
+	p.gate.mu.Lock()
+	defer p.gate.mu.Unlock()
+	p.visit = false
+}
+
 // touch notes a visit over a kept stream, and reports whether to notify. The caller holds the gate's lock.
 func (p *Pass[T]) touch() (notifies bool) {
 	if p.rule != Kept || !p.visit {

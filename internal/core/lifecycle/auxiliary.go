@@ -41,6 +41,7 @@ type AuxLaunch struct {
 	afterStop     bool      // an exec that began on a stopped instance
 	mustStopSince time.Time // when a task was first found to have to stop; its drain time counts from then
 	stopping      bool
+	obstacle      string // why a worker's latest page-out failed, if it did
 }
 
 func (s AuxLaunch) isTask() bool { return s.Role != RoleWorker }

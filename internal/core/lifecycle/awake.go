@@ -115,7 +115,7 @@ func (s State) firmAwakeReasons(in Input) (reasons []AwakeReason) {
 	if s.Config.Dependents > 0 {
 		reasons = append(reasons, AwakeReason{Code: AwakeNeeded, Subject: string(s.Config.Dependent)})
 	}
-	if in.Now.Before(in.Timers.WarmUntil) && !s.isPressed(in) {
+	if in.Now.Before(in.Timers.WarmUntil) && !s.isEvicted(in) {
 		reasons = append(reasons, AwakeReason{Code: AwakeWarm, Until: in.Timers.WarmUntil})
 	}
 	return reasons

@@ -22,7 +22,7 @@ func (s State) Evictable(in Input) bool {
 	return ok && !at.After(in.Now)
 }
 
-// Crowded asks an instance that [State.CanHibernateNow] to do so, to free memory. It overrides what [Evicted] does.
+// Crowded asks an instance that [State.CanHibernateNow] to do so, to free memory. It overrides the wait for that, and a warm period.
 type Crowded struct{}
 
 func (Crowded) apply(m *machine) {
@@ -52,9 +52,6 @@ func (s State) IsYielding(in Input) bool {
 func (s State) IsPagingOut(in Input) bool {
 	return s.Hibernation().IsUnderWay() || s.isCrowded(in) && s.Launch.Stage == Serving && s.Launch.idle.work.measuring
 }
-
-// isPressed reports whether the launch has been asked for its memory in either way, and nobody has used it since.
-func (s State) isPressed(in Input) bool { return s.isEvicted(in) || s.isCrowded(in) }
 
 func (s State) isEvicted(in Input) bool { return s.isUnusedSince(s.Launch.idle.evictedAt, in) }
 

@@ -2,6 +2,7 @@ package lifecycle
 
 import (
 	"fmt"
+	"time"
 
 	"github.com/torpor-host/torpor/internal/core/name"
 	"github.com/torpor-host/torpor/internal/core/rollout"
@@ -38,7 +39,9 @@ type Facts struct {
 	// DeadlinesUnknown is set while an app that keeps time may have deadlines that the node does not know.
 	DeadlinesUnknown bool `json:"unproven,omitzero"`
 
-	SlowResume *SlowResume `json:"slow_resume,omitzero"`
+	// StartTook is how long Launch took to get ready. It is zero if that is unknown, or if the app does not hibernate.
+	StartTook  time.Duration `json:"start_took,omitzero"`
+	SlowResume *SlowResume   `json:"slow_resume,omitzero"`
 }
 
 // Unfinished reports whether a node that finds these facts at startup may have work to resume.

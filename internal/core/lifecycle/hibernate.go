@@ -12,6 +12,9 @@ const (
 	followTime = 10 * time.Second
 	// turnPause is how often a hibernator that is due to stop asks for its turn.
 	turnPause = 250 * time.Millisecond
+	// shutdownTurnWait is how long a hibernator waits for its turn in a shutdown. That leaves it time
+	// for its grace period, before the shutdown kills whatever remains.
+	shutdownTurnWait = 15 * time.Second
 	// After maxSlowResumes resumes in a row that were slower than the launch's start,
 	// the instance sleeps instead of hibernating, for slowResumeLife.
 	maxSlowResumes = 3
@@ -30,7 +33,15 @@ type Hibernation struct {
 func (h Hibernation) IsUnderWay() bool { return h.IsWanted && !h.IsPagedOut && h.Obstacle == "" }
 
 // Hibernation returns the state of the instance's hibernation. It is zero unless the instance naps.
-func (s State) Hibernation() Hibernation { return s.Launch.nap.hibernation }
+func (s State) Hibernation() Hibernation {
+	h := s.Launch.nap.hibernation
+	for _, worker := range s.AuxLaunches {
+		if h.IsPagedOut && worker.obstacle != "" {
+			h.Note = "worker " + worker.Name + " keeps its memory, as " + worker.obstacle
+		}
+	}
+	return h
+}
 
 // HibernatesAt returns when the instance will hibernate if nothing else happens. It returns
 // false if that time is not known.
@@ -81,7 +92,13 @@ type Paged struct {
 
 func (e Paged) apply(m *machine) {
 	h := &m.Launch.nap.hibernation
-	if e.Launch != m.Launch.ID || !h.IsWanted {
+	if !h.IsWanted {
+		return
+	}
+	if worker := m.aux(e.Launch); worker != nil {
+		worker.obstacle = e.Obstacle
+	}
+	if e.Launch != m.Launch.ID {
 		return
 	}
 	switch {
@@ -91,6 +108,17 @@ func (e Paged) apply(m *machine) {
 		m.announce(UserEvent{Kind: Napped, Reason: Reason{Cause: ByFailure, Detail: e.Obstacle}})
 	}
 	*h = Hibernation{IsWanted: true, IsPagedOut: e.Obstacle == "", Obstacle: e.Obstacle, Note: e.Note}
+}
+
+// awaitsStopTurn reports whether a napping launch that must end is to stay frozen for now.
+// Only the causes that come to many instances at once make it wait.
+func (m *machine) awaitsStopTurn(why Cause) bool {
+	nap := &m.Launch.nap
+	if why == ByShutdown && nap.turnsEndAt.IsZero() {
+		nap.turnsEndAt = m.Now.Add(shutdownTurnWait)
+	}
+	mayWait := why == ByStop || why == ByRemoval || why == ByShutdown && !m.reached(nap.turnsEndAt)
+	return mayWait && !m.Config.Hurried && !m.mayLeaveHibernation()
 }
 
 // mayLeaveHibernation reports whether a launch that is due to stop may be thawed for that now. An
@@ -132,10 +160,9 @@ type SlowResume struct {
 }
 
 func (m *machine) compareWithStart(resume time.Duration) {
-	l := &m.Launch
-	start := l.ReadyAt.Sub(l.StartedAt)
+	l, start := &m.Launch, m.Facts.StartTook
 	l.idle.slowResumes++
-	if resume <= start {
+	if resume <= start || start == 0 {
 		l.idle.slowResumes = 0
 	}
 	if l.idle.slowResumes >= maxSlowResumes {

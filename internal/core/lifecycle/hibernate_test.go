@@ -1,6 +1,7 @@
 package lifecycle
 
 import (
+	"slices"
 	"testing"
 	"time"
 
@@ -132,15 +133,43 @@ func TestHibernatorWaitsForItsTurnToSleepAndAVisitorDoesNot(t *testing.T) {
 	check.Equal(t, "it has the turn once visited", w.state.HasStopTurn(w.input()), false)
 }
 
-func TestShutdownStopsHibernatorsInTurnUntilItIsHurried(t *testing.T) {
-	w := hibernatingWorld(t)
-	w.hasNoStopTurn = true
-	w.configure(func(c *settings) { c.StopFor = ByShutdown })
-	w.pass(time.Minute)
-	w.expect("refuse stopped")
-	w.configure(func(c *settings) { c.Hurried = true })
-	w.write(nil)
-	check.Equal(t, "it has been signalled", w.signalled, true)
+func TestShutdownStopsHibernatorsInTurnOnlyWhileThatLeavesThemTheirGrace(t *testing.T) {
+	for _, end := range []func(*world){
+		func(w *world) { w.pass(1) },
+		func(w *world) { w.configure(func(c *settings) { c.Hurried = true }) },
+	} {
+		w := hibernatingWorld(t)
+		w.hasNoStopTurn = true
+		w.configure(func(c *settings) { c.StopFor = ByShutdown })
+		w.pass(shutdownTurnWait - 1)
+		w.expect("refuse stopped")
+		end(w)
+		w.write(nil)
+		check.Equal(t, "it has been signalled", w.signalled, true)
+	}
+}
+
+func TestCrowdedInstanceHibernatesThroughAWarmPeriodAndDoesNotSleep(t *testing.T) {
+	w := awakeWorld(t)
+	w.timers.WarmUntil = w.now.Add(4 * idle)
+	w.configure(func(c *settings) { c.Hibernate = hibernateTime })
+	w.pass(2 * idle)
+	w.step(Crowded{})
+	w.step(Paged{Launch: w.ID})
+	w.pass(idle)
+	w.expect("close if idle", "page out 1", "event nap/memory", "event hibernate/memory")
+}
+
+func TestWorkerThatKeepsItsMemoryIsNamed(t *testing.T) {
+	w := workerWorld(t)
+	w.configure(func(c *settings) { c.Hibernate = hibernateTime })
+	w.pass(hibernateTime)
+	mailer := w.state.AuxLaunches[slices.IndexFunc(w.state.AuxLaunches, func(aux AuxLaunch) bool { return aux.Name == "mailer" })].ID
+	w.step(Paged{Launch: mailer, Obstacle: "swap is full"})
+	w.step(Paged{Launch: w.ID})
+	check.Equal(t, "the note", w.state.Hibernation().Note, "worker mailer keeps its memory, as swap is full")
+	w.step(Paged{Launch: mailer})
+	check.Equal(t, "the note once swap has room", w.state.Hibernation().Note, "")
 }
 
 func TestCrowdedInstanceHibernatesEarlyOnlyIfItMay(t *testing.T) {
@@ -156,8 +185,18 @@ func TestCrowdedInstanceHibernatesEarlyOnlyIfItMay(t *testing.T) {
 }
 
 func TestAppThatResumesMoreSlowlyThanItStartsSleepsInstead(t *testing.T) {
-	w := hibernatingWorld(t) // Its start took no time.
-	for _, took := range []time.Duration{1, 1, 0, 1, 1} {
+	const start = time.Second
+	w := hibernatingWorld(t)
+	w.order(OrderRestart)
+	w.write(nil)
+	w.vanish()
+	w.pass(start)
+	w.getReady()
+	w.write(nil)
+	w.pass(time.Second)
+	w.restartNode() // The next node process must know the time of the start too.
+	w.hibernate()
+	for _, took := range []time.Duration{start + 1, start + 1, start, start + 1, start + 1} {
 		w.resumeTime = took
 		w.visit()
 		w.finishRequests()

@@ -33,6 +33,7 @@ type napProgress struct {
 	// catchUpUntil is when the launch may be frozen again. It is zero unless a catch-up is due or under way.
 	catchUpUntil time.Time
 	hibernation  Hibernation
+	turnsEndAt   time.Time // when the launch stops waiting for its turn in a shutdown; zero outside one
 }
 
 // NapsAt returns when the instance will nap if nothing else happens. It returns
@@ -56,7 +57,8 @@ func (s State) mayFreezeAt(in Input) (at time.Time, ok bool) {
 	reasons := slices.DeleteFunc(s.AwakeReasons(in), func(r AwakeReason) bool {
 		isForSleep := r.Code == AwakeIdleWindow || r.Code == AwakeTimerDue || r.Code == AwakeNeverSleeps || r.Code == AwakeStreams
 		awaitsSlotFrozen := s.Launch.Stage == Napping && s.firstRun.awaitsSlot
-		return isForSleep || r.Code == AwakeNeeded && s.followsDependents(in) || r.Code == AwakeSwap && awaitsSlotFrozen
+		isOverridden := r.Code == AwakeNeeded && s.followsDependents(in) || r.Code == AwakeWarm && s.isCrowded(in)
+		return isForSleep || isOverridden || r.Code == AwakeSwap && awaitsSlotFrozen
 	})
 	if slices.ContainsFunc(reasons, func(r AwakeReason) bool { return r.Until.IsZero() }) {
 		return time.Time{}, false
@@ -108,7 +110,7 @@ func (m *machine) setRest(rest Rest) {
 
 func (m *machine) thawReason() Reason {
 	if why := m.endCause(m.Launch); why != "" && !m.hibernatesUntilSlot() {
-		if comesToMany := why == ByShutdown || why == ByStop || why == ByRemoval; comesToMany && !m.Config.Hurried && !m.mayLeaveHibernation() {
+		if m.awaitsStopTurn(why) {
 			return Reason{}
 		}
 		return Reason{Cause: why}

@@ -250,6 +250,7 @@ func (m *machine) forgetLaunch() {
 	m.announceThaw()
 	m.Launch = Launch{}
 	m.Facts.Launch = 0
+	m.Facts.StartTook = 0
 	m.Facts.Ending = ""
 	m.Facts.Proving = false
 	m.Facts.Alarm = nil

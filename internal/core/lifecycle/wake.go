@@ -170,6 +170,10 @@ func (m *machine) takeGate(why Reason) {
 	m.announce(event)
 	m.Facts.Awake = true
 	m.Facts.Launch = l.ID
+	m.Facts.StartTook = 0
+	if m.Plan().Hibernate > 0 {
+		m.Facts.StartTook = event.Took
+	}
 	m.Facts.DeadlinesUnknown = m.Plan().KeepsTime
 	// A failed first run stays in the status while the good version serves in its place.
 	// So does a crash of this same version, until the version has settled.

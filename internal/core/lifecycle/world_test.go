@@ -265,7 +265,8 @@ func (w *world) carryOutOther(effect Effect) Event {
 func (w *world) setRest(e SetRest) Event {
 	w.t.Helper()
 	isInUse := slices.ContainsFunc(w.state.firmAwakeReasons(w.input()), func(r AwakeReason) bool {
-		return r.Code != AwakeNeeded || w.config.DependentsRest == Running
+		isWarmOnly := r.Code == AwakeWarm && w.state.isCrowded(w.input())
+		return !isWarmOnly && (r.Code != AwakeNeeded || w.config.DependentsRest == Running)
 	})
 	if e.Rest != Running && (w.open || !w.state.settled() || isInUse) {
 		w.t.Fatalf("frozen while in use: %+v", w.state)

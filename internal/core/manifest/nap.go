@@ -32,6 +32,9 @@ func (m *Manifest) napWarnings() (warnings []string) {
 			warnings = append(warnings, fmt.Sprintf("%s (%s) has no effect: the app sleeps first, after sleep.idle (%s)", setting.key, setting.after, m.Sleep.Idle))
 		}
 	}
+	if m.Naps() && m.Hibernates() && m.Sleep.Nap >= m.Sleep.Hibernate {
+		warnings = append(warnings, fmt.Sprintf("sleep.nap (%s) has no effect: the app hibernates first, after sleep.hibernate (%s)", m.Sleep.Nap, m.Sleep.Hibernate))
+	}
 	if m.Sleep.Streams == KeepStreams && !m.Naps() && !m.Hibernates() {
 		warnings = append(warnings, `sleep.streams = "keep" has no effect: the app neither naps nor hibernates, so an open stream keeps it awake`)
 	}

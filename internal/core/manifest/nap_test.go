@@ -20,13 +20,14 @@ func TestSettingAboutHibernationThatHasNoEffectIsExplained(t *testing.T) {
 		"sleep = { hibernate = '1m', streams = 'keep' }":      "",
 		"sleep = { hibernate = '1h' }":                        "sleep.hibernate (1h) has no effect: the app sleeps first",
 		"sleep = { hibernate = '1m', idle_command = 'true' }": "sleep.hibernate has no effect: an app with sleep.idle_command",
+		"sleep = { hibernate = '1m', nap = '5m' }":            "sleep.nap (5m) has no effect: the app hibernates first",
 		"sleep = { streams = 'keep' }":                        `sleep.streams = "keep" has no effect`,
 	} {
 		m, err := parse(server + setting)
 		if err != nil {
 			t.Fatal(err)
 		}
-		if got := strings.Join(m.Warnings(), "\n"); !strings.HasPrefix(got, want) || (got == "") != (want == "") || m.Hibernates() != (want == "") {
+		if got := strings.Join(m.Warnings(), "\n"); !strings.HasPrefix(got, want) || (got == "") != (want == "") || m.Hibernates() != (want == "" || m.Naps()) {
 			t.Errorf("with %s: got %q, want %q", setting, got, want)
 		}
 	}

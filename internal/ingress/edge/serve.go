@@ -147,7 +147,12 @@ type edgePass struct {
 }
 
 func (p *edgePass) Stream(end func()) {
-	p.stop = context.AfterFunc(p.streams, end)
+	p.stop = context.AfterFunc(p.streams, func() {
+		if own, ok := p.Pass.(*Pass); ok { // A hibernator need not be woken for this.
+			own.Dismiss()
+		}
+		end()
+	})
 	p.Pass.Stream(end)
 }
 

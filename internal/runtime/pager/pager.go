@@ -75,9 +75,16 @@ type Pager struct {
 	isKept   atomic.Bool // the working set stays in memory, because the disk is slow
 	isTimed  atomic.Bool // the last prefetch gave no reason to time the disk again
 
-	mu       sync.Mutex // held during a page-out or a recording; guards the rest
-	timedAt  time.Time
-	readTime time.Duration // how long the working set took to read then
+	mu     sync.Mutex // held during a page-out or a recording; guards timing
+	timing timing     // zero until the disk has been timed
+}
+
+// timing is the outcome of reading a working set from the disk. It is stored beside the
+// set, so that a restart of the node does not read every hibernator back.
+type timing struct {
+	At     time.Time     `json:"at"`
+	Took   time.Duration `json:"took"`
+	IsSlow bool          `json:"slow"`
 }
 
 // New returns a pager that keeps the launch's working set in dir, where a later node process finds it.
@@ -109,8 +116,11 @@ func (p *Pager) PageOut(ctx context.Context) (Outcome, error) {
 	forbidSwap := p.launch.Account().AllowSwap()
 	defer forbidSwap()
 
+	if p.timing.At.IsZero() {
+		p.setTiming(p.sets.readTiming())
+	}
 	set := p.sets.workingSet(processes)
-	if len(set) > 0 && (!p.isTimed.Load() || p.isKept.Load() && time.Since(p.timedAt) > retimeAfter) {
+	if len(set) > 0 && (!p.isTimed.Load() || p.isKept.Load() && time.Since(p.timing.At) > retimeAfter) {
 		if err := p.timeDisk(ctx, processes, set); err != nil {
 			return Outcome{}, err
 		}
@@ -119,11 +129,20 @@ func (p *Pager) PageOut(ctx context.Context) (Outcome, error) {
 		err := pageOutExcept(ctx, processes, set)
 		p.isEmpty.Store(err == nil)
 		return Outcome{Note: fmt.Sprintf("the %s that its requests use stay in memory, as reading them from this disk takes %s",
-			human.Bytes(int64(set.size())*memory.PageSize), human.Duration(p.readTime))}, err
+			human.Bytes(int64(set.size())*memory.PageSize), human.Duration(p.timing.Took))}, err
 	}
 	err = p.empty(ctx, processes)
 	p.isEmpty.Store(err == nil)
 	return Outcome{Unlearned: len(set) == 0}, err
+}
+
+// IsInSwap reports whether any of the launch's memory is in swap.
+func (p *Pager) IsInSwap() bool {
+	processes, _ := p.processes() // A launch whose processes cannot be listed has ended.
+	return slices.ContainsFunc(processes, func(process memory.Process) bool {
+		_, swapped := process.Private()
+		return swapped > 0
+	})
 }
 
 func (p *Pager) processes() ([]memory.Process, error) {
@@ -147,10 +166,16 @@ func (p *Pager) timeDisk(ctx context.Context, processes []memory.Process, set wo
 	if err := context.Cause(ctx); err != nil {
 		return err
 	}
-	p.timedAt, p.readTime = time.Now(), time.Since(began)
-	p.isKept.Store(p.isSlow(p.readTime, set.size()))
-	p.isTimed.Store(true)
+	took := time.Since(began)
+	p.setTiming(timing{At: time.Now(), Took: took, IsSlow: p.isSlow(took, set.size())})
+	p.sets.writeTiming(p.timing)
 	return nil
+}
+
+func (p *Pager) setTiming(t timing) {
+	p.timing = t
+	p.isKept.Store(t.IsSlow)
+	p.isTimed.Store(!t.At.IsZero())
 }
 
 // empty pages out everything, and checks the result.

@@ -152,7 +152,10 @@ func TestPaging(t *testing.T) {
 			c.Prefetch()
 			c.expect("faults", c.request(), 0, few)
 		}
-		c.isSlow, c.timedAt = func(time.Duration, int) bool { return false }, time.Time{}
+		c.Pager = New(c, string(c.sets))
+		c.isSlow = func(time.Duration, int) bool { return false }
+		check.Contains(t, c.pageOut().Note, "stay in memory") // A later node process does not time the disk again.
+		c.timing.At = c.timing.At.Add(-retimeAfter)
 		check.Equal(t, "a page-out much later", c.pageOut(), Outcome{})
 		c.expect("pages left then", c.residentPages(), 0, few)
 	})
@@ -179,5 +182,13 @@ func TestPaging(t *testing.T) {
 			check.Equal(t, "the error", err, want)
 			c.request()
 		}
+	})
+	t.Run("memory that a resize of swap has brought back is noticed", func(t *testing.T) {
+		check.OK(t, swap.Resize(256<<20))
+		c := startChild(t, "plain")
+		c.pageOut()
+		check.Equal(t, "in swap", c.IsInSwap(), true)
+		check.OK(t, swap.Resize(256<<20))
+		check.Equal(t, "in swap after the resize", c.IsInSwap(), false)
 	})
 }

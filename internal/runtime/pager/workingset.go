@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/binary"
+	"encoding/json"
 	"math/bits"
 	"os"
 	"path/filepath"
@@ -109,11 +110,26 @@ func (s store) write(process memory.Process, h history) {
 	_ = os.WriteFile(s.file(process), stored, 0o600)
 }
 
+// timingFile is the one file in a store that is not a history.
+const timingFile = "timing.json"
+
+// readTiming returns the zero timing if none has been stored whole.
+func (s store) readTiming() (t timing) {
+	stored, _ := os.ReadFile(filepath.Join(string(s), timingFile))
+	_ = json.Unmarshal(stored, &t)
+	return t
+}
+
+func (s store) writeTiming(t timing) {
+	stored, _ := json.Marshal(t) // A timing can always be encoded.
+	_ = os.WriteFile(filepath.Join(string(s), timingFile), stored, 0o600)
+}
+
 // keepOnly deletes the histories of processes that have ended.
 func (s store) keepOnly(processes []memory.Process) {
 	files, _ := os.ReadDir(string(s))
 	for _, f := range files {
-		if pid, _ := strconv.Atoi(f.Name()); !slices.Contains(processes, memory.Process(pid)) {
+		if pid, err := strconv.Atoi(f.Name()); err == nil && !slices.Contains(processes, memory.Process(pid)) {
 			_ = os.Remove(filepath.Join(string(s), f.Name()))
 		}
 	}

@@ -32,6 +32,7 @@ type Hibernator interface {
 	PageOut(context.Context) (pager.Outcome, error)
 	Prefetch()
 	Record()
+	IsInSwap() bool
 
 	// IsHibernating reports whether any node process has begun to page the launch out, and not thawed it since.
 	IsHibernating() bool

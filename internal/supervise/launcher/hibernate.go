@@ -9,6 +9,7 @@ import (
 	"github.com/torpor-host/torpor/internal/core/lifecycle"
 	"github.com/torpor-host/torpor/internal/runtime/pager"
 	"github.com/torpor-host/torpor/internal/runtime/runner"
+	"github.com/torpor-host/torpor/internal/sys/memory"
 	"github.com/torpor-host/torpor/internal/sys/wait"
 )
 
@@ -64,7 +65,7 @@ func (f *freezer) hibernate(ctx context.Context, catchUp *time.Timer) {
 		if err == nil && outcome.Unlearned && f.rehearsal.CompareAndSwap(unrehearsed, rehearsalDue) {
 			catchUp.Reset(rehearseAfter)
 		}
-		if awaitChangeOfSwap(ctx, err) != nil {
+		if f.awaitChangeOfSwap(ctx, err) != nil {
 			return
 		}
 	}
@@ -85,15 +86,17 @@ func (f *freezer) pageOut(ctx context.Context) (pager.Outcome, error) {
 	return h.PageOut(ctx)
 }
 
-// awaitChangeOfSwap returns nil once a page-out would have another outcome than the given one.
-func awaitChangeOfSwap(ctx context.Context, outcome error) error {
+// awaitChangeOfSwap returns nil once a page-out that has just ended, with failure or none, is worth repeating.
+func (f *freezer) awaitChangeOfSwap(ctx context.Context, failure error) error {
+	h, ok := f.launch.running.(runner.Hibernator)
+	size, wasInSwap := memory.Read().Swap, ok && h.IsInSwap()
+	lacked := errors.Is(failure, pager.ErrNoSwap) || errors.Is(failure, pager.ErrSwapFull)
 	for {
 		if err := wait.For(ctx, swapPoll); err != nil {
 			return err
 		}
-		now := pager.Check()
-		lacked := errors.Is(outcome, pager.ErrNoSwap) || errors.Is(outcome, pager.ErrSwapFull)
-		if lacked && now == nil || outcome == nil && errors.Is(now, pager.ErrNoSwap) {
+		isBack := wasInSwap && !h.IsInSwap() // Swap has been turned off, though perhaps on again too.
+		if isBack || memory.Read().Swap != size || lacked && pager.Check() == nil {
 			return nil
 		}
 	}

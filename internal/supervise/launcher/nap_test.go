@@ -7,6 +7,7 @@ import (
 	"github.com/torpor-host/torpor/internal/core/lifecycle"
 	"github.com/torpor-host/torpor/internal/runtime/runner"
 	"github.com/torpor-host/torpor/internal/supervise/supervisor"
+	"github.com/torpor-host/torpor/internal/testkit/check"
 )
 
 // freezable is a launch that can only be frozen and thawed.
@@ -36,4 +37,15 @@ func TestLastSpellDecidesThoughTheOthersEndBeforeTheyBegin(t *testing.T) {
 		p.Stop()
 		p.launcher.Wait()
 	}
+}
+
+func TestReplicaSetHasAnObstacleWhileAnyReplicaHas(t *testing.T) {
+	var heard []string
+	s := New(Config{}).newReplicaSet(supervisor.LaunchSpec{Report: func(e lifecycle.Event) { heard = append(heard, e.(lifecycle.Paged).Obstacle) }})
+	first, second := &replica{state: routed}, &replica{state: routed}
+	s.replicas = []*replica{first, second}
+	s.hear(first, lifecycle.Paged{Obstacle: "swap is full"})
+	s.hear(second, lifecycle.Paged{})
+	s.hear(first, lifecycle.Paged{})
+	check.Equal(t, "the set's obstacles", heard, []string{"swap is full", "swap is full", ""})
 }

@@ -1,6 +1,7 @@
 package launcher
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"sync"
@@ -34,7 +35,8 @@ type replicaSet struct {
 
 type replica struct {
 	*server
-	state replicaState
+	state    replicaState
+	obstacle string // why its latest page-out in this spell failed, if it did
 }
 
 type replicaState int
@@ -97,6 +99,9 @@ func (s *replicaSet) hear(r *replica, event lifecycle.Event) {
 	case lifecycle.Gone:
 		s.replicas = slices.DeleteFunc(s.replicas, func(other *replica) bool { return other == r })
 	default: // The event is about the preparation, a proof or a nap, and so concerns the whole set.
+		if paged, ok := event.(lifecycle.Paged); ok {
+			event = s.mergePaged(r, paged)
+		}
 		s.mu.Unlock()
 		defer s.mu.Lock()
 		s.Report(ofSet(event, s.Label.ID))
@@ -130,7 +135,16 @@ func ofSet(event lifecycle.Event, id name.ID) lifecycle.Event {
 	return event
 }
 
-// The next three methods need s.mu held.
+// The next four methods need s.mu held.
+
+// mergePaged returns the set's outcome, given one more replica's. The set has an obstacle while any replica has.
+func (s *replicaSet) mergePaged(r *replica, paged lifecycle.Paged) lifecycle.Paged {
+	r.obstacle = paged.Obstacle
+	for _, other := range s.in(routed) {
+		paged.Obstacle = cmp.Or(paged.Obstacle, other.obstacle)
+	}
+	return paged
+}
 
 func (s *replicaSet) route() {
 	var upstreams []*proxy.Upstream
@@ -216,6 +230,7 @@ func (s *replicaSet) SetRest(rest lifecycle.Rest) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, r := range s.replicas {
+		r.obstacle = ""
 		if r.state == routed || rest == lifecycle.Running {
 			r.SetRest(rest)
 		}

@@ -16,7 +16,8 @@ func (l *launch) SetRest(rest lifecycle.Rest) {
 		}
 		switch rest {
 		case lifecycle.Running:
-			l.duringSpell(l.upTo(100*time.Millisecond), lifecycle.Resumed{Launch: l.Label.ID, Took: time.Microsecond})
+			took := l.upTo(100 * time.Millisecond)
+			l.duringSpell(took, lifecycle.Resumed{Launch: l.Label.ID, Took: took})
 		case lifecycle.CatchingUp:
 			l.reached["catch-up"]++
 		case lifecycle.Frozen:

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/torpor-host/torpor/internal/core/human"
 	"github.com/torpor-host/torpor/internal/core/lifecycle"
@@ -83,14 +84,16 @@ func (c *Controller) describe(r catalog.Resolved, o supervisor.Observation, with
 	if *s.InFlight == in.Traffic.Kept {
 		*s.IdleMS = in.Now.Sub(state.IdleSince(in)).Milliseconds()
 	}
-	if at, ok := state.NapsAt(in); ok && s.Phase == lifecycle.PhaseAwake {
+	sleepsAt, sleeps := state.SleepsAt(in)
+	if sleeps {
+		s.SleepsAt = new(sleepsAt.UTC())
+	}
+	comesFirst := func(at time.Time) bool { return !sleeps || at.Before(sleepsAt) }
+	if at, ok := state.NapsAt(in); ok && comesFirst(at) && s.Phase == lifecycle.PhaseAwake {
 		s.NapsAt = new(at.UTC())
 	}
-	if at, ok := state.HibernatesAt(in); ok && !state.Hibernation().IsWanted && s.Hibernation.IsPossible() {
+	if at, ok := state.HibernatesAt(in); ok && comesFirst(at) && !state.Hibernation().IsWanted && s.Hibernation.IsPossible() {
 		s.HibernatesAt = new(at.UTC())
-	}
-	if at, ok := state.SleepsAt(in); ok {
-		s.SleepsAt = new(at.UTC())
 	}
 	return s
 }

@@ -50,6 +50,18 @@ func TestJSONHasTheFieldsThatScriptsRelyOn(t *testing.T) {
 	})
 }
 
+func TestNoNapIsPromisedIfASleepComesFirst(t *testing.T) {
+	fakenode.Run(t, func(t *testing.T, n *fakenode.Node) {
+		a := n.Deploy("blog", `sleep.nap = "1m"`, fakenode.Sweep(fakenode.Rarely, `path = "/tick"`, `stay = "10s"`))
+		a.Order("sleep")
+		n.Run("schedule", "run", a.Name, "sweep")
+		status := a.Status()
+		check.Equal(t, "it will sleep, and will nap", [2]bool{status.SleepsAt != nil, status.NapsAt != nil}, [2]bool{true, false})
+		a.Visit("/")
+		check.Equal(t, "it will nap after a visit", a.Status().NapsAt != nil, true)
+	})
+}
+
 func TestScheduleListFields(t *testing.T) {
 	fakenode.Run(t, func(t *testing.T, n *fakenode.Node) {
 		a := n.Deploy("blog", fakenode.Sweep(fakenode.Rarely, `timezone = "Europe/Dublin"`, `path = "/tick"`))
