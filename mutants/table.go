@@ -335,6 +335,24 @@ var mutants = []mutant{
 		new:     " {",
 	},
 	{
+		name: "a shutdown leaves hibernators no grace", file: "internal/core/lifecycle/hibernate.go",
+		catcher: catcher{pkg: "internal/core/lifecycle", test: "TestShutdownStopsHibernatorsInTurnOnlyWhileThatLeavesThemTheirGrace"},
+		old:     "why == ByShutdown && !m.reached(nap.turnsEndAt)",
+		new:     "why == ByShutdown",
+	},
+	{
+		name: "a crowded instance sleeps in its warm period", file: "internal/core/lifecycle/awake.go",
+		catcher: catcher{pkg: "internal/core/lifecycle", test: "TestCrowdedInstanceHibernatesThroughAWarmPeriodAndDoesNotSleep"},
+		old:     "in.Now.Before(in.Timers.WarmUntil) && !s.isEvicted(in)",
+		new:     "in.Now.Before(in.Timers.WarmUntil) && !s.isEvicted(in) && !s.isCrowded(in)",
+	},
+	{
+		name: "a restart of the node resumes a hibernator with a stream", file: "internal/core/gate/pass.go",
+		catcher: catcher{pkg: "internal/ingress/edge", test: "TestKeptStreamThatTheEdgeEndsIsNoVisit"},
+		old:     "p.visit = false",
+		new:     "",
+	},
+	{
 		name: "an adopted hibernator that may not go on stays frozen", file: "internal/core/lifecycle/recover.go",
 		catcher: catcher{pkg: "internal/core/lifecycle", test: "TestAdoptedHibernatorThatMustStopIsThawedFirst"},
 		old:     "if len(thawed) > 0 {",

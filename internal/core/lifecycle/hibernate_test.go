@@ -234,3 +234,12 @@ func TestAdoptedHibernatorThatMustStopIsThawedFirst(t *testing.T) {
 	check.Equal(t, "signalled", w.signalled, true)
 	check.Equal(t, "frozen", w.frozen, false)
 }
+
+func TestResumeDuringACatchUpIsNotTimed(t *testing.T) {
+	w := hibernatingWorld(t)
+	w.resumeTime = time.Hour
+	w.state.Facts.StartTook = time.Second
+	w.step(FrozenTooLong{Launch: w.ID})
+	w.visit()
+	check.Equal(t, "resumes that were slower than the start", w.state.Launch.idle.slowResumes, 0)
+}

@@ -146,6 +146,9 @@ func (m *machine) thaw(why Reason) {
 	if l.nap.hibernation.IsPagedOut {
 		m.thawing.Kind = PagedIn
 	}
+	if l.nap.rest == CatchingUp { // The launch is running already, so the time would say nothing of a real thaw.
+		m.announceThaw()
+	}
 	l.Stage = Serving
 	l.nap = napProgress{}
 	l.idle.crowdedAt = time.Time{}

@@ -128,6 +128,7 @@ func TestSchedulesThatHoldTheAppAwakeGetAWarning(t *testing.T) {
 	const other = "\n[[schedule]]\nname = 'b'\ncommand = 'b'\n"
 	for text, want := range map[string]string{
 		job + "every = '1h'":                                             "",
+		"sleep.hibernate = '1m'\n" + job + "every='5m'":                  "",
 		"sleep.idle = 'never'\n" + job + "every='5m'":                    "",
 		job + "every = '5m'" + other + "every = '1h'":                    `schedule "a" (every 5m) keeps the app awake`,
 		job + "cron = '0,30 * * * *'" + other + "cron = '15,45 * * * *'": "the schedules together keep the app awake",

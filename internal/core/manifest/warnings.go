@@ -11,8 +11,12 @@ import (
 // KeepsAwake reports whether s alone keeps the app from ever sleeping. It is
 // false for an app that never sleeps anyway. s must have its Spec.
 func (m *Manifest) KeepsAwake(s *Schedule) bool {
-	return m.Sleep.Idle != Never && schedule.KeepsAwake(m.Sleep.Idle.Std(), s.Spec)
+	return m.mindsSchedules() && schedule.KeepsAwake(m.Sleep.Idle.Std(), s.Spec)
 }
+
+// mindsSchedules reports whether frequent schedules would keep the app's memory in use against its wish.
+// They do not keep an app from hibernating between runs.
+func (m *Manifest) mindsSchedules() bool { return m.Sleep.Idle != Never && !m.Hibernates() }
 
 // Warnings returns a sentence for each thing that is valid, but unlikely to be meant.
 func (m *Manifest) Warnings() []string {
@@ -31,7 +35,7 @@ func (m *Manifest) keepWarnings() (warnings []string) {
 // scheduleWarnings returns a warning for each schedule that keeps the app awake, or a single
 // warning if the schedules do so only together. Each schedule must have its Spec.
 func (m *Manifest) scheduleWarnings() []string {
-	if m.Sleep.Idle == Never {
+	if !m.mindsSchedules() {
 		return nil
 	}
 	const remedy = `shorten sleep.idle, or set it to "never" if that is what you want`

@@ -8,6 +8,8 @@ import (
 	"sync"
 	"testing"
 	"time"
+
+	"github.com/torpor-host/torpor/internal/testkit/check"
 )
 
 func (s *site) awaitPeers(what string, count int, counts func(*connection) bool) {
@@ -74,4 +76,26 @@ func TestShutdownDoesNotWaitForAnIdleHTTP2Connection(t *testing.T) {
 	if ctx.Err() != nil {
 		t.Error("it waited")
 	}
+}
+
+func TestKeptStreamThatTheEdgeEndsIsNoVisit(t *testing.T) {
+	s := newSite(t, "sleep.streams = 'keep'")
+	s.open(func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Content-Type", "text/event-stream")
+		_ = http.NewResponseController(w).Flush()
+		<-r.Context().Done()
+	})
+	awaitKept := func(count int) {
+		for deadline := time.Now().Add(timeout); s.gate.Observe().Kept != count; time.Sleep(time.Millisecond) {
+			if time.Now().After(deadline) {
+				t.Fatalf("the gate never had %d kept streams", count)
+			}
+		}
+	}
+	s.send("GET /", "", "")
+	awaitKept(1)
+	opened := s.gate.Observe().LastVisit
+	s.server.EndStreams()
+	awaitKept(0)
+	check.Equal(t, "the last visit", s.gate.Observe().LastVisit, opened)
 }

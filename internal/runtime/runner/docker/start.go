@@ -68,8 +68,9 @@ func (r *Runner) start(ctx context.Context, spec runner.Spec, afresh bool) (*lau
 	return l, nil
 }
 
-// missingCommand matches the container runtime's report of a program that the image lacks.
-var missingCommand = regexp.MustCompile(`exec: ("[^"]+"): (executable file not found|stat .*: no such file)`)
+// missingCommand matches the container runtime's report of a program that the image lacks. The engine
+// has the same words for a program that the machine lacks, but then names no container process.
+var missingCommand = regexp.MustCompile(`container process.*exec: ("[^"]+"): (executable file not found|stat .*: no such file)`)
 
 // explainStart replaces the engine's long error with its cause, if the cause is a missing program.
 func explainStart(err error, image string) error {

@@ -41,5 +41,6 @@ func TestWhatThawsANapperCountsAmongItsWakers(t *testing.T) {
 		a.AwaitPhase(lifecycle.PhaseNapping)
 		a.Visit("/healthz")
 		check.Contains(t, n.Bearer("owner").Expect(http.StatusOK, http.MethodGet, acmesHistory, ""), `{ path = \"/healthz\" }`)
+		check.Contains(t, a.Order("why"), "It was last thawed ", "for GET /healthz.")
 	})
 }

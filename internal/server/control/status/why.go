@@ -35,6 +35,7 @@ func (c *Controller) Why(ctx context.Context, n name.Instance, redact bool) (typ
 		w.Status, o.Input.Timers.What = w.Redacted(), "one"
 		o.State.Launch.Why.Detail = types.RedactEvent(journal.Event{Kind: lifecycle.Woke, Cause: o.State.Launch.Why.Cause, Detail: o.State.Launch.Why.Detail}).Detail
 	}
+	var lastThaw *journal.Event
 	for _, e := range events {
 		if !r.Existed(e.At) {
 			continue
@@ -44,13 +45,15 @@ func (c *Controller) Why(ctx context.Context, n name.Instance, redact bool) (typ
 		}
 		switch e.Kind {
 		case lifecycle.Woke:
-			w.LastWake = &e
+			w.LastWake, lastThaw = &e, nil
+		case lifecycle.Thawed, lifecycle.PagedIn:
+			lastThaw = &e
 		case lifecycle.Slept:
 			w.LastSleep = &e
 		default:
 		}
 	}
-	w.Sentences = slices.Concat([]string{describePresent(w)}, describePast(w, o), []string{describeFuture(w, o)})
+	w.Sentences = slices.Concat([]string{describePresent(w)}, describePast(w, o, lastThaw), []string{describeFuture(w, o)})
 	w.Sentences = append(w.Sentences, describeNaps(w, o.Input.Now)...)
 	if w.NextWakeAt != nil {
 		w.Sentences = append(w.Sentences, fmt.Sprintf("Its next timer: %s, at %s.",
@@ -76,12 +79,16 @@ func describePresent(w types.Why) string {
 	return fmt.Sprintf("%s is %s: %s.", w.Instance, w.Phase, strings.Join(reasons, "; "))
 }
 
-func describePast(w types.Why, o supervisor.Observation) (sentences []string) {
+// describePast tells of the latest wake and of what has followed it. lastThaw is nil unless a nap has ended since.
+func describePast(w types.Why, o supervisor.Observation, lastThaw *journal.Event) (sentences []string) {
 	ago := func(t time.Time) string { return human.Duration(max(o.Input.Now.Sub(t), 0)) + " ago" }
 	if l := o.State.Launch; l.Stage == lifecycle.Starting {
 		sentences = append(sentences, fmt.Sprintf("It began to start %s %s.", ago(l.StartedAt), l.Why))
 	} else if e := w.LastWake; e != nil {
 		sentences = append(sentences, fmt.Sprintf("It last woke %s %s.", ago(e.At), e.Reason()))
+	}
+	if e := lastThaw; e != nil && w.Phase.IsResident() {
+		sentences = append(sentences, fmt.Sprintf("It was last thawed %s %s.", ago(e.At), e.Reason()))
 	}
 	if e := w.LastSleep; e != nil && (w.Phase == lifecycle.PhaseAsleep || w.Phase == lifecycle.PhaseParked) && (w.LastWake == nil || e.At.After(w.LastWake.At)) {
 		sentences = append(sentences, fmt.Sprintf("It went to sleep %s %s.", ago(e.At), e.Reason()))
@@ -102,7 +109,7 @@ func describePast(w types.Why, o supervisor.Observation) (sentences []string) {
 }
 
 func describeNaps(w types.Why, now time.Time) (sentences []string) {
-	if w.NapsAt != nil && (w.HibernatesAt == nil || w.NapsAt.Before(*w.HibernatesAt)) && (w.SleepsAt == nil || w.NapsAt.Before(*w.SleepsAt)) {
+	if w.NapsAt != nil && (w.HibernatesAt == nil || w.NapsAt.Before(*w.HibernatesAt)) {
 		sentences = append(sentences, fmt.Sprintf("It will nap in %s.", human.Duration(max(w.NapsAt.Sub(now), 0))))
 	}
 	if w.HibernatesAt != nil {
