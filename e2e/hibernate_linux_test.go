@@ -231,7 +231,11 @@ func dependencyHibernatesWithItsApp(t *testing.T) {
 	web.deploy()
 	backend, err := strconv.Atoi(web.visit("/").body)
 	check.OK(t, err)
-	for _, between := range []func(){func() {}, func() { time.Sleep(4 * time.Second) }} {
+	upgrade := func() {
+		n.upgrade()
+		n.awaitOneProcess()
+	}
+	for _, between := range []func(){func() {}, func() { time.Sleep(4 * time.Second) }, upgrade, upgrade} {
 		web.awaitHibernating()
 		db.awaitHibernating(backend)
 		between()

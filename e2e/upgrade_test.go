@@ -1,17 +1,23 @@
 package e2e
 
 import (
+	"bufio"
 	"context"
+	"errors"
 	"fmt"
+	"io"
 	"net"
 	"net/http"
 	"os"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/torpor-host/torpor/internal/core/lifecycle"
 	"github.com/torpor-host/torpor/internal/core/rollout"
@@ -263,6 +269,44 @@ func TestUpgradeBeforeAFirstRunHasBegunIsNoFailure(t *testing.T) {
 	check.OK(t, err)
 	check.OK(t, resp.Body.Close())
 	check.Equal(t, "answer at the dependency's address", resp.StatusCode, http.StatusOK)
+}
+
+func TestDependentsConnectionOutlastsUpgradesWithEveryByteAndEndsWithItsServer(t *testing.T) {
+	t.Parallel()
+	n := startNode(t)
+	db := n.database("db", `deploy.drain = "1h"`)
+	conn, err := net.Dial("tcp", n.deploy("web", `needs = ["db"]`).addressOf("DB"))
+	check.OK(t, err)
+	defer func() { _ = conn.Close() }()
+	check.OK(t, conn.SetDeadline(time.Now().Add(waitTimeout)))
+	echoes := bufio.NewReader(conn)
+	_, err = echoes.ReadString('\n')
+	check.OK(t, err)
+
+	upgrading, done := context.WithCancel(t.Context())
+	var echoing errgroup.Group
+	echoing.Go(func() error {
+		for number := 0; upgrading.Err() == nil; number++ {
+			sent := strings.Repeat(fmt.Sprint(number, " "), 1+number%7*2000) + "\n" // The longer lines are copied in bulk.
+			if _, err := io.WriteString(conn, sent); err != nil {
+				return err
+			}
+			if got, err := echoes.ReadString('\n'); err != nil || got != sent {
+				return errors.Join(fmt.Errorf("line %d came back with %d of %d bytes", number, len(got), len(sent)), err)
+			}
+		}
+		return nil
+	})
+	for range 3 {
+		n.upgrade()
+		n.awaitOneProcess()
+	}
+	done()
+	check.OK(t, echoing.Wait())
+	check.Equal(t, "it counts as a stream", slices.Contains(db.awakeBecause(), lifecycle.AwakeStreams), true)
+	db.deploy("--swap", "hold")
+	_, err = echoes.ReadByte()
+	check.Equal(t, "the connection has ended", errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET), true)
 }
 
 func TestOldProcessKeepsAnInstanceAwakeUntilItsRequestsEndAndItsStreamsHaveDrained(t *testing.T) {

@@ -159,13 +159,28 @@ func (g *Gate[T]) Count(target T) int {
 func (g *Gate[T]) Carry(target T) *Pass[T] {
 	g.mu.Lock()
 	defer g.mu.Unlock()
+	l := g.ensureLane(target)
+	l.inFlight++
+	return &Pass[T]{gate: g, lane: l, visit: true}
+}
+
+// CarryKept is like [Gate.Carry], for a [Kept] stream that is no visit.
+func (g *Gate[T]) CarryKept(target T) *Pass[T] {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	l := g.ensureLane(target)
+	l.kept++
+	return &Pass[T]{gate: g, lane: l, rule: Kept}
+}
+
+// ensureLane returns a target's lane, which it adds if need be. The caller holds g.mu.
+func (g *Gate[T]) ensureLane(target T) *lane[T] {
 	l := g.laneTo(target)
 	if l == nil {
 		l = &lane[T]{target: target}
 		g.former = append(g.former, l)
 	}
-	l.inFlight++
-	return &Pass[T]{gate: g, lane: l, visit: true}
+	return l
 }
 
 // Aim makes target the latest target of a closed gate, so that its requests count as in flight.

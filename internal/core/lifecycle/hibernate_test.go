@@ -67,7 +67,7 @@ func TestLaunchThatCannotPageOutNaps(t *testing.T) {
 }
 
 func TestCatchUpIsSilentUnlessItFindsWork(t *testing.T) {
-	for work, want := range map[string][]string{"": {"page out 1"}, "it computes": {"thaw 1", "open", "measure 5s", "event resume/busy"}} {
+	for work, want := range map[string][]string{"": {"page out 1"}, "it computes": {"thaw 1", "event resume/busy", "open", "measure 5s"}} {
 		w := hibernatingWorld(t)
 		w.configure(func(c *settings) { c.WatchesWork = true })
 		w.step(FrozenTooLong{Launch: w.ID})

@@ -65,6 +65,14 @@ func (u *Upstream) finish(acquired *Upstream) {
 	}
 }
 
+// Adopt wraps a dependent's connection to the app, which another process made, as [Upstream.Splice] would have.
+func (u *Upstream) Adopt(conn net.Conn) net.Conn {
+	if u.cfg.Guard == nil {
+		return conn
+	}
+	return u.cfg.Guard(conn, false)
+}
+
 // Splice connects to one of the app's ports, or for zero to its main listener,
 // and passes the connection to use. It fails as [Exchange.Send] does. See [Config.Guard] for forVisitor.
 func (u *Upstream) Splice(ctx context.Context, port int, forVisitor bool, use func(net.Conn)) error {

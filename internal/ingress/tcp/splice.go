@@ -6,6 +6,7 @@ import (
 	"net"
 	"os"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/torpor-host/torpor/internal/core/usage"
@@ -21,29 +22,55 @@ const (
 	bulk = 256 << 10
 )
 
+// joint is a client's connection, and the connection to the app that it is joined to.
+type joint struct {
+	client, app net.Conn
+	isPaused    atomic.Bool
+}
+
+func (j *joint) cut() { _, _ = j.client.Close(), j.app.Close() }
+
+// pause makes splice return with both connections open, once it has written all that it has read.
+func (j *joint) pause() {
+	j.isPaused.Store(true)
+	j.limitSilence(j.client)
+	j.limitSilence(j.app)
+}
+
+// limitSilence makes a read fail after halfOpen, or at once if the joint is paused. If conn is closed, the read reports that.
+func (j *joint) limitSilence(conn net.Conn) {
+	_ = conn.SetReadDeadline(time.Now().Add(halfOpen))
+	if j.isPaused.Load() { // This comes second, so that no call can undo a pause.
+		_ = conn.SetReadDeadline(time.Now())
+	}
+}
+
 // splice copies both ways until both have ended. Unless touch is nil, it is called after every read.
-func splice(client, app net.Conn, account usage.Account, touch func()) {
+func (j *joint) splice(account usage.Account, touch func()) {
 	var toApp sync.WaitGroup
-	toApp.Go(func() { pump(app, client, account.Received, touch) })
-	pump(client, app, account.Sent, touch)
+	toApp.Go(func() { j.pump(j.app, j.client, account.Received, touch) })
+	j.pump(j.client, j.app, account.Sent, touch)
 	toApp.Wait()
 }
 
 // pump copies src to dst, and then passes on src's EOF.
-func pump(dst, src net.Conn, count func(bytes int64), touch func()) {
+func (j *joint) pump(dst, src net.Conn, count func(bytes int64), touch func()) {
 	n, err := carry(dst, src, count, touch)
 	for n > 0 && errors.Is(err, os.ErrDeadlineExceeded) { // The other direction has ended, but this direction is still active.
-		_ = src.SetReadDeadline(time.Now().Add(halfOpen)) // If src is closed, the copy reports that.
+		j.limitSilence(src)
 		n, err = carry(dst, src, count, touch)
+	}
+	if j.isPaused.Load() && errors.Is(err, os.ErrDeadlineExceeded) {
+		return
 	}
 	if tcp, ok := dst.(*net.TCPConn); ok && err == nil {
 		_ = tcp.SetLinger(-1) // Closing must now deliver all that was sent. See [Server.join].
 	}
 	if half, ok := dst.(interface{ CloseWrite() error }); ok && err == nil && half.CloseWrite() == nil {
-		_ = dst.SetReadDeadline(time.Now().Add(halfOpen))
+		j.limitSilence(dst)
 		return
 	}
-	_, _ = dst.Close(), src.Close()
+	j.cut()
 }
 
 // carry copies like [io.Copy], but uses io.Copy only for bulk data. On Linux io.Copy splices within the

@@ -6,8 +6,12 @@ import (
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
+	"time"
 
+	"github.com/torpor-host/torpor/internal/core/gate"
 	"github.com/torpor-host/torpor/internal/core/usage"
+	"github.com/torpor-host/torpor/internal/ingress/proxy"
+	"github.com/torpor-host/torpor/internal/store/catalog"
 	"github.com/torpor-host/torpor/internal/testkit/check"
 )
 
@@ -16,7 +20,7 @@ func TestEveryMessageOnAKeptConnectionIsUseBeforeTheAppReadsIt(t *testing.T) {
 		client, clientSide := net.Pipe()
 		app, appSide := net.Pipe()
 		var touches atomic.Int64
-		go splice(clientSide, appSide, usage.Account{}, func() { touches.Add(1) })
+		go (&joint{client: clientSide, app: appSide}).splice(usage.Account{}, func() { touches.Add(1) })
 		for n, size := range []int{1, smallMessage, 1} {
 			_, err := client.Write(make([]byte, size))
 			check.OK(t, err)
@@ -27,4 +31,26 @@ func TestEveryMessageOnAKeptConnectionIsUseBeforeTheAppReadsIt(t *testing.T) {
 		}
 		check.OK(t, client.Close())
 	})
+}
+
+func TestDependentsConnectionIsPassedOnOnceWhatWasReadIsWrittenAndIsClosedIfThatTakesTooLong(t *testing.T) {
+	const drain = time.Minute
+	for stall, wantPassed := range map[time.Duration]bool{drain - 1: true, drain + 1: false} {
+		synctest.Test(t, func(t *testing.T) {
+			client, clientSide := net.Pipe()
+			app, appSide := net.Pipe()
+			s := New(catalog.Part{}, nil, nil, nil, nil, nil)
+			pass := gate.New[*proxy.Upstream](nil, func() {}).CarryKept(nil)
+			go s.carryForDependent(Connection{}, &joint{client: clientSide, app: appSide}, pass, drain)
+			_, err := io.WriteString(client, "query")
+			check.OK(t, err)
+
+			var isOpen atomic.Bool
+			s.HandOver(func(Connection) { isOpen.Store(clientSide.SetDeadline(time.Time{}) == nil) })
+			time.Sleep(stall)
+			_, err = io.ReadFull(app, make([]byte, len("query")))
+			synctest.Wait()
+			check.Equal(t, "the app got the query, and the connection was passed on open", [2]bool{err == nil, isOpen.Load()}, [2]bool{wantPassed, wantPassed})
+		})
+	}
 }

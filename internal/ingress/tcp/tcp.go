@@ -34,6 +34,10 @@ const (
 type Gates interface {
 	Shown(name.Instance) (catalog.Resolved, bool)
 	Admit(context.Context, name.Instance, gate.Want) (*gate.Pass[*proxy.Upstream], error)
+	// ServerAt returns the launch that an upstream leads to.
+	ServerAt(name.Instance, *proxy.Upstream) name.ID
+	// Rejoin returns a pass for a dependent's connection that is open already, or nil if the launch is gone.
+	Rejoin(instance name.Instance, server name.ID) *gate.Pass[*proxy.Upstream]
 }
 
 // Target is where a listener's connections go.
@@ -55,7 +59,10 @@ type Server struct {
 	usage   *usage.Tally
 	sockets Sockets
 	catalog catalog.Part
-	pass    atomic.Pointer[func(Waiter)] // nil until HandOver
+
+	pass          atomic.Pointer[func(Connection)] // nil until HandOver
+	handover      context.Context                  // ends with HandOver
+	beginHandover context.CancelFunc
 
 	open  context.Context // ends with Close
 	close context.CancelFunc
@@ -67,6 +74,7 @@ type Server struct {
 func New(c catalog.Part, gates AwaitGates, sockets Sockets, shares *gate.Shares, used *usage.Tally, log *slog.Logger) *Server {
 	s := &Server{catalog: c, gates: gates, sockets: sockets, shares: shares, usage: used, log: log}
 	s.open, s.close = context.WithCancel(context.Background())
+	s.handover, s.beginHandover = context.WithCancel(context.Background())
 	return s
 }
 
@@ -162,7 +170,7 @@ func (s *Server) serve(client *net.TCPConn, target Target) {
 		want.Timeout = max(time.Until(deadline), 1)
 		pass, err := gates.Admit(s.open, target.Instance, want)
 		if gate.IsHandedOver(err) {
-			(*s.pass.Load())(Waiter{Conn: client, Target: target})
+			(*s.pass.Load())(Connection{Client: client, Target: target})
 		}
 		if err != nil || !errors.Is(s.join(gates, client, target, pass), proxy.ErrUnreachable) {
 			return
@@ -205,19 +213,21 @@ func (s *Server) join(gates Gates, client *net.TCPConn, target Target, pass *gat
 	}
 	return pass.Target().Splice(s.open, port, target.Visit, func(app net.Conn) {
 		pass.Sent()
+		j := &joint{client: client, app: app}
+		if !target.Visit {
+			c := Connection{Client: client, Target: target, App: proxy.Bottom(app), Server: gates.ServerAt(target.Instance, pass.Target())}
+			s.carryForDependent(c, j, pass, m.Deploy.Drain.Std())
+			return
+		}
 		// A visitor may take a clean end for an acknowledgement. So unless the app's own
 		// end has passed the barrier, the connection is reset, even if this process dies.
-		if target.Visit && m.Data.IsDurable() {
+		if m.Data.IsDurable() {
 			_ = client.SetLinger(0) // It fails only if the connection is closed.
 		}
-		cut := func() { _, _ = client.Close(), app.Close() }
-		defer context.AfterFunc(s.open, cut)()
-		pass.Stream(cut)
-		var account usage.Account
-		if target.Visit {
-			account = usage.Account{Tally: s.usage, Instance: target.Instance}
-		}
+		defer context.AfterFunc(s.open, j.cut)()
+		pass.Stream(j.cut)
+		account := usage.Account{Tally: s.usage, Instance: target.Instance}
 		account.Request()
-		splice(client, app, account, touch)
+		j.splice(account, touch)
 	})
 }

@@ -25,6 +25,9 @@ type hung struct{ waiting chan struct{} }
 func (hung) Listen(_ string, open func() (net.Listener, error)) (net.Listener, error) { return open() }
 func (hung) Forget(string, net.Listener)                                              {}
 
+func (hung) ServerAt(name.Instance, *proxy.Upstream) name.ID           { return 1 }
+func (hung) Rejoin(name.Instance, name.ID) *gate.Pass[*proxy.Upstream] { return nil }
+
 func (hung) Shown(name.Instance) (catalog.Resolved, bool) {
 	m := new(manifest.Manifest)
 	m.Wake.MaxWait = manifest.Duration(time.Hour)

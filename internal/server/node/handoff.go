@@ -36,10 +36,10 @@ var errHung = fmt.Errorf("it took more than %s", human.Duration(takeOverTimeout)
 // returns once this process has finished the work that it had begun.
 func (r *running) handOver(ctx, hurry context.Context, successor *upgrade.Successor, u upgradeRequest) error {
 	serving := make(chan struct{})
-	r.connections.HandOver(func(w tcp.Waiter) {
+	r.connections.HandOver(func(c tcp.Connection) {
 		<-serving
 		if successor != nil {
-			successor.Pass(w)
+			successor.Pass(c)
 		}
 	})
 	r.data.Scheduler.HandOverTo(upgrade.AskToWait(r.state.WaitRelay()))

@@ -31,7 +31,7 @@ func (r *running) leave(hurry context.Context) error {
 		r.cfg.Log.Warn("the node is exiting while API calls are still in progress", "error", busy)
 		r.endBackgroundTasks()
 	}
-	r.connections.HandOver(func(tcp.Waiter) {}) // No successor can take the waiting connections, so they are closed.
+	r.connections.HandOver(func(tcp.Connection) {}) // No successor can take the connections, so they are closed.
 	handoff, _, err := r.freeze()
 	if err == nil { // After an error the journal may lack facts that the handoff state relies on.
 		r.saveHandoff(handoff.Instances, busy != nil)

@@ -89,7 +89,7 @@ func (n *Node) announce() {
 // followPredecessor returns once the old process has finished its work, or ctx has ended.
 func (n *Node) followPredecessor(ctx context.Context) {
 	n.cfg.Predecessor.Follow(ctx, upgrade.WorkListener{
-		InFlight: n.supervisor.StillInFlight, Waiter: n.connections.Take, Tally: n.monitoring.meter.Tally(),
+		InFlight: n.supervisor.StillInFlight, Take: n.connections.Take, Tally: n.monitoring.meter.Tally(),
 	})
 	if ctx.Err() == nil {
 		debug.FreeOSMemory()

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net"
 	"os"
 	"slices"
 	"sync"
@@ -92,7 +91,7 @@ func (p *Predecessor) Serving() error {
 // WorkListener receives the old process's reports on its remaining work.
 type WorkListener struct {
 	InFlight func(byServer map[name.ID]int)
-	Waiter   func(tcp.Waiter)
+	Take     func(tcp.Connection)
 	Tally    *usage.Tally
 }
 
@@ -105,6 +104,8 @@ func (p *Predecessor) Follow(ctx context.Context, listener WorkListener) {
 	defer cancel()
 	context.AfterFunc(ctx, func() { _ = p.wire.conn.Close() })
 
+	var arriving arrival
+	defer arriving.discard()
 	for m, file, err := p.wire.receive(); err == nil; m, file, err = p.wire.receive() {
 		switch {
 		case m.Work != nil:
@@ -118,9 +119,9 @@ func (p *Predecessor) Follow(ctx context.Context, listener WorkListener) {
 			case p.ticks[m.Tick.Occurrence] <- m.Tick.Result:
 			default:
 			}
-		case m.Waiter != nil && file != nil:
-			if conn, err := net.FileConn(file); err == nil { // After an error, the client sees its connection close.
-				listener.Waiter(tcp.Waiter{Conn: conn.(*net.TCPConn), Target: *m.Waiter})
+		case file != nil:
+			if c, isWhole := arriving.add(m, file); isWhole {
+				listener.Take(c)
 			}
 		}
 		_ = file.Close() // file may be nil.

@@ -29,12 +29,13 @@ type Successor struct {
 	Version string
 	PID     int // set once the successor serves
 
-	wire   *wire
-	cmd    *exec.Cmd
-	output lastWords
-	exited chan struct{}
-	died   chan struct{} // see [Successor.Died]
-	reap   func()        // waits for the process, after which cmd.ProcessState says how it ended
+	wire    *wire
+	cmd     *exec.Cmd
+	output  lastWords
+	exited  chan struct{}
+	died    chan struct{} // see [Successor.Died]
+	passing sync.Mutex    // held while the two messages of a joined connection are sent
+	reap    func()        // waits for the process, after which cmd.ProcessState says how it ended
 }
 
 // Start runs a binary with this process's arguments, and returns once the binary has passed its
@@ -154,8 +155,8 @@ func (s *Successor) Follow(endStreams func(server name.ID)) {
 	}
 }
 
-// The next four methods ignore errors. They fail only if the successor has
-// exited, and then nobody is left to tell.
+// The next four methods ignore errors. They fail only if the successor has exited or
+// a connection has closed, and then nobody is left to tell.
 
 // Report brings the successor's view of this process's work up to date.
 func (s *Successor) Report(w Work) { _ = s.wire.send(message{Work: &w}) }
@@ -171,7 +172,17 @@ func (s *Successor) ReportUse(used map[name.Instance]*usage.Use) {
 }
 
 // Pass gives the successor a connection to serve.
-func (s *Successor) Pass(w tcp.Waiter) { _ = s.wire.sendWith(message{Waiter: &w.Target}, w.Conn) }
+func (s *Successor) Pass(c tcp.Connection) {
+	if c.App == nil {
+		_ = s.wire.sendWith(message{Waiter: &c.Target}, c.Client)
+		return
+	}
+	s.passing.Lock()
+	defer s.passing.Unlock()
+	if app, ok := c.App.(syscall.Conn); ok && s.wire.sendWith(message{JoinedTo: c.Server}, app) == nil {
+		_ = s.wire.sendWith(message{Joined: &c.Target}, c.Client)
+	}
+}
 
 // Close tells the successor that this process has no work left.
 func (s *Successor) Close() error { return s.wire.conn.Close() }

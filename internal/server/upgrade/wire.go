@@ -7,7 +7,7 @@
 //	old -> new  listener...            the old process has stopped accepting and supervising
 //	old -> new  estate                 the [HandoffState], with the state directory's lock
 //	new -> old  serving
-//	old -> new  work, tick, waiter...  reports on unfinished work, until the old process exits
+//	old -> new  work, tick, waiter...  reports on unfinished work and TCP connections, until the old process exits
 //	new -> old  end_streams...
 //
 // Every later version of torpor must speak this protocol, or it could not replace this one.
@@ -82,7 +82,11 @@ type message struct {
 	Work         *Work         `json:"work,omitzero"`
 	Tick         *timers.Ended `json:"tick,omitzero"`
 	Waiter       *tcp.Target   `json:"waiter,omitzero"`
-	EndStreams   name.ID       `json:"end_streams,omitzero"`
+	// A connection that is joined to a server takes two messages. JoinedTo comes with the socket
+	// to that server, and the next Joined with the client's.
+	JoinedTo   name.ID     `json:"joined_to,omitzero"`
+	Joined     *tcp.Target `json:"joined,omitzero"`
+	EndStreams name.ID     `json:"end_streams,omitzero"`
 
 	Used map[name.Instance]*usage.Use `json:"used,omitzero"`
 }

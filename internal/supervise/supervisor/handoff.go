@@ -79,6 +79,42 @@ func (s *Supervisor) EndStreams(server name.ID) {
 	})
 }
 
+// ServerAt returns the server launch that an upstream leads to, or zero if that launch is gone.
+func (s *Supervisor) ServerAt(n name.Instance, upstream *proxy.Upstream) (server name.ID) {
+	s.withServers(n, func(i *instance, id name.ID) {
+		if i.launches[id].server.Upstream() == upstream {
+			server = id
+		}
+	})
+	return server
+}
+
+// Rejoin returns a pass for a dependent's connection that the predecessor has passed on, or nil
+// if the server is gone. It wakes nothing, so a hibernator stays as it is.
+func (s *Supervisor) Rejoin(n name.Instance, server name.ID) (pass *gate.Pass[*proxy.Upstream]) {
+	s.withServers(n, func(i *instance, id name.ID) {
+		if id == server {
+			pass = i.gate.CarryKept(i.launches[id].server.Upstream())
+		}
+	})
+	return pass
+}
+
+// withServers calls do for each of an instance's server launches, with the instance's lock held.
+func (s *Supervisor) withServers(n name.Instance, do func(*instance, name.ID)) {
+	r, ok := s.cfg.Catalog.Resolve(n)
+	if !ok {
+		return
+	}
+	if i := s.lookup(r.ID); i != nil {
+		i.mu.Lock()
+		defer i.mu.Unlock()
+		for _, l := range i.state.Servers() {
+			do(i, l.ID)
+		}
+	}
+}
+
 // handoff returns the state that the predecessor passed on for an instance, or nil.
 func (s *Supervisor) handoff(id name.ID) *lifecycle.HandoffState {
 	if b, ok := s.cfg.Inherited.Instances[id]; ok {

@@ -44,6 +44,14 @@ func accountAmong(v2 Group, v1 map[Controller]Group) Account {
 	return Account{Group: v2}
 }
 
+// ID tells the account from a later one of the same group. Turning the controller off and on makes the account, and its files, anew.
+func (a Account) ID() uint64 {
+	if a.Group == "" {
+		return 0
+	}
+	return inodeOf(a.Group.file("memory.stat"))
+}
+
 // Charge is what an account is charged for, in bytes.
 type Charge struct {
 	Total     int64 // everything that is in memory

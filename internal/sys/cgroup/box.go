@@ -67,6 +67,8 @@ type Box struct {
 	// HasAccount means that the box's processes have had a memory account of their own from their start. In version 2 a
 	// box may also get one later, for a neighbour's sake, but what it had by then stays charged elsewhere.
 	HasAccount bool `json:"account,omitzero"`
+	// AccountID is the [Account.ID] that the box's first process found.
+	AccountID uint64 `json:"account_id,omitzero"`
 }
 
 // Box returns the box of that name with those limits, which does not exist yet.
@@ -92,6 +94,15 @@ func (b Box) Account() Account {
 		return Account{}
 	}
 	return accountAmong(b.Group, b.V1)
+}
+
+// WholeAccount is like [Box.Account], but returns the zero Account if the account has been replaced
+// since the box was made, as [Membership.Reopen] does. The new one is charged only for newer pages.
+func (b Box) WholeAccount() Account {
+	if account := b.Account(); account.ID() == b.AccountID {
+		return account
+	}
+	return Account{}
 }
 
 // Stray returns a box with every group that a box of that name could have. It

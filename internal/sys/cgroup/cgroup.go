@@ -35,9 +35,11 @@ func (g Group) file(name string) string { return filepath.Join(string(g), name) 
 func (g Group) Create() error { return os.Mkdir(string(g), 0o755) }
 
 // ID returns the number by which the kernel refers to the group, or zero.
-func (g Group) ID() uint64 {
+func (g Group) ID() uint64 { return inodeOf(string(g)) }
+
+func inodeOf(path string) uint64 {
 	var stat syscall.Stat_t
-	if syscall.Stat(string(g), &stat) != nil {
+	if syscall.Stat(path, &stat) != nil {
 		return 0
 	}
 	return stat.Ino

@@ -120,6 +120,7 @@ func (w *world) shortfall(i *instance, v rollout.Version) string {
 			continue
 		}
 		has[l.Label.Name] = true
+		has[mailer] = has[mailer] || l.frozen // A worker that ends during a nap is started again at the thaw.
 		if l.Label.Version != v || v != i.good {
 			return "still runs " + l.title
 		}

@@ -138,7 +138,14 @@ func (o *oracle) announced(i *instance, e journal.Event) {
 	quiet := l.use.stoppedAt.Sub(l.use.visitedAt)
 	if e.Cause == lifecycle.ByIdleness {
 		o.require(!l.working, onlyIdleSleeps, "%s was stopped while it worked", l.title)
-		o.require(quiet >= idle, onlyIdleSleeps, "%s was stopped %s after a visit", l.title, quiet)
+		window := idle
+		if r := l.release(); r.hibernates && r.resumesSlowly {
+			window = hibernateAfter
+		}
+		if quiet < idle {
+			o.reached["sleep instead of hibernation"]++
+		}
+		o.require(quiet >= window, onlyIdleSleeps, "%s was stopped %s after a visit", l.title, quiet)
 	}
 }
 

@@ -49,6 +49,8 @@ const (
 	damaged        flaw = "fails its check"
 )
 
+const hibernateAfter = idle / 5
+
 // release is what users have shipped, and how it behaves.
 type release struct {
 	shape                      shape
@@ -57,6 +59,7 @@ type release struct {
 	ticks, job                 bool // at most one
 	neverSleeps, proves, naps  bool
 	handshake, hibernates      bool
+	resumesSlowly              bool // more slowly than it starts
 	concurrency, tolerate      int
 
 	flaw   flaw
@@ -69,7 +72,7 @@ func (w *world) randomRelease() *release {
 		shape: w.shape, concurrency: pick(w.scheduler, 1, 1, 2), spells: pick(w.scheduler, 1, 2, 1000),
 		migrates: w.oneIn(w.holdRarity), holds: w.oneIn(2 * w.holdRarity), fixedPort: w.shape == web && w.oneIn(8),
 		worker: w.oneIn(4), alwaysWorker: w.oneIn(7), neverSleeps: w.oneIn(8), proves: w.shape == web && w.oneIn(6),
-		naps: w.oneIn(3), hibernates: w.oneIn(3), tolerate: pick(w.scheduler, 0, 0, 0, 1, 2),
+		naps: w.oneIn(3), hibernates: w.oneIn(3), resumesSlowly: w.oneIn(2), tolerate: pick(w.scheduler, 0, 0, 0, 1, 2),
 	}
 	if w.oneIn(2) {
 		r.job = w.shape != web || w.oneIn(2)
@@ -108,7 +111,7 @@ func (r *release) manifest() (*manifest.Manifest, error) {
 	line(r.neverSleeps, "sleep.idle = 'never'")
 	line(!r.neverSleeps, "sleep.idle = '%s'", idle)
 	line(r.naps, "sleep.nap = '%s'", idle/10)
-	line(r.hibernates, "sleep.hibernate = '%s'", idle/5)
+	line(r.hibernates, "sleep.hibernate = '%s'", hibernateAfter)
 	line(r.proves, "sleep.idle_command = './idle'")
 	line(r.handshake, "handshake.catalog = 'none'")
 	line(true, "[deploy]\nsettle = '%s'\ndrain = '%s'\nhold_timeout = '%s'\nconcurrency = %d", settle, drain, holdTimeout, r.concurrency)

@@ -16,8 +16,11 @@ func (l *launch) SetRest(rest lifecycle.Rest) {
 		}
 		switch rest {
 		case lifecycle.Running:
-			took := l.upTo(100 * time.Millisecond)
-			l.duringSpell(took, lifecycle.Resumed{Launch: l.Label.ID, Took: took})
+			resumed := lifecycle.Resumed{Launch: l.Label.ID, Took: time.Nanosecond}
+			if l.release().resumesSlowly {
+				resumed.Took = time.Hour
+			}
+			l.duringSpell(l.upTo(100*time.Millisecond), resumed)
 		case lifecycle.CatchingUp:
 			l.reached["catch-up"]++
 		case lifecycle.Frozen:

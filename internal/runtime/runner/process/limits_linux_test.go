@@ -6,6 +6,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -203,6 +204,10 @@ func findsRootFromLeaf(t *testing.T) {
 func restoresLimits(t *testing.T) {
 	s := movingSuite(t)
 	l := startLimited(s, allLimits, "exec sleep 600")
+	const size = 4 << 20
+	spec := s.Spec(`x=0123456789abcdef; for n in 1 2 3 4 5 6 7 8 9 0 1 2 3 4 5 6 7 8; do x=$x$x; done; echo ready; sleep 600; :`, "")
+	spec.MayHibernate = true
+	s.AwaitLine(s.Start(spec), "ready")
 	home := cgroup.Group(qemu.Home)
 	control := home.Child(".control")
 	enter := func(g cgroup.Group) error { return os.WriteFile(string(g.Child("cgroup.procs")), []byte("0"), 0) }
@@ -217,7 +222,11 @@ func restoresLimits(t *testing.T) {
 	s.Check(enter(home))
 	s.Check(control.Remove())
 
-	s.TakeOver()
+	adopted := s.TakeOver()
+	accounted := adopted[slices.IndexFunc(adopted, func(l runner.Launch) bool { return l.Label().ID == spec.Label.ID })]
+	if used, err := accounted.Usage(); err != nil || used.Memory < size {
+		t.Errorf("a launch whose account has been made anew uses %+v: %v", used, err)
+	}
 	got := []string{readFile(l.Group, "memory.max"), readFile(l.Group, "cpu.max"), readFile(l.Group, "pids.max")}
 	if fmt.Sprint(got) != "[16777216 50000 100000 8]" || !l.Leader.running() {
 		t.Errorf("its limits are %q; it is running: %v", got, l.Leader.running())

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/torpor-host/torpor/internal/runtime/runner"
+	"github.com/torpor-host/torpor/internal/sys/memory"
 )
 
 // markerVariable is in the environment of every launch, and so of its descendants. Without
@@ -97,5 +98,12 @@ func (l *launch) Usage() (total runner.Usage, _ error) {
 	if len(pids) == 0 {
 		return total, errors.New("it has no process to measure")
 	}
-	return total.Charged(l.Account()), nil
+	account := l.WholeAccount()
+	if l.HasAccount && account.Group == "" {
+		for _, pid := range pids {
+			_, swapped := memory.Process(pid).Private()
+			total.Swapped += swapped
+		}
+	}
+	return total.Charged(account), nil
 }

@@ -115,6 +115,7 @@ func (l *launch) prepare(cmd *command, spec runner.Spec) error {
 		if err := l.runner.cgroups.Make(l.Box); err != nil {
 			return err
 		}
+		l.AccountID = l.Account().ID()
 		if err := l.protectGroup(spec); err != nil {
 			return err
 		}

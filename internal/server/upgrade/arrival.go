@@ -1,0 +1,47 @@
+package upgrade
+
+import (
+	"net"
+	"os"
+
+	"github.com/torpor-host/torpor/internal/core/name"
+	"github.com/torpor-host/torpor/internal/ingress/tcp"
+)
+
+// arrival puts TCP connections together from the old process's messages. A connection
+// of which any part is missing is closed, and its client sees that.
+type arrival struct {
+	app    net.Conn // nil unless the socket to a server has come, and that of its client has not
+	server name.ID
+}
+
+// add takes a message and its descriptor, which it leaves open. It returns a connection once it has all of one.
+func (a *arrival) add(m message, file *os.File) (c tcp.Connection, isWhole bool) {
+	conn, err := net.FileConn(file)
+	if err != nil {
+		a.discard()
+		return c, false
+	}
+	client, isTCP := conn.(*net.TCPConn)
+	switch {
+	case m.JoinedTo != 0:
+		a.discard()
+		a.app, a.server = conn, m.JoinedTo
+		return c, false
+	case m.Waiter != nil && isTCP:
+		return tcp.Connection{Client: client, Target: *m.Waiter}, true
+	case m.Joined != nil && isTCP && a.app != nil:
+		c = tcp.Connection{Client: client, Target: *m.Joined, App: a.app, Server: a.server}
+		a.app = nil
+		return c, true
+	}
+	_ = conn.Close() // Nothing has been written to it.
+	return c, false
+}
+
+func (a *arrival) discard() {
+	if a.app != nil {
+		_ = a.app.Close() // Nothing has been written to it.
+		a.app = nil
+	}
+}
