@@ -1,17 +1,23 @@
 package e2e
 
 import (
+	"crypto/rand"
 	"fmt"
 	"net/http"
 	"os"
 	"path/filepath"
 	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/torpor-host/torpor/internal/core/lifecycle"
 	"github.com/torpor-host/torpor/internal/server/api/types"
+	"github.com/torpor-host/torpor/internal/store/bucket/s3/s3test"
 	"github.com/torpor-host/torpor/internal/testkit/check"
+	"github.com/torpor-host/torpor/internal/testkit/require"
 	"github.com/torpor-host/torpor/internal/testkit/rig"
 )
 
@@ -172,4 +178,43 @@ func TestTokenHasTheSameRoleThroughAnotherNode(t *testing.T) {
 	viewer.expect(http.StatusForbidden, http.MethodGet, path+"/logs", "")
 	deployer.expect(http.StatusForbidden, http.MethodPost, path+"/move", `{"node": "n1"}`)
 	deployer.expect(http.StatusNotFound, http.MethodPost, "/peer/call/send", "{}")
+}
+
+func TestVisitorWaitsForADependencyThatArrivesLongAfterItsApp(t *testing.T) {
+	t.Parallel()
+	require.Slow(t)
+	const longerThanACommandWaits = 35 * time.Second
+	server, c := s3test.New(t), newCluster(t)
+	c.Bucket = server.URL()
+	for range 2 {
+		n := newNode(t)
+		n.Env = server.Env()
+		c.enrol(n, c.Add)
+	}
+	c.awaitAllUp()
+	from, to := c.nodes[0], c.nodes[1]
+	db := from.database("db")
+	db.moveTo(from)
+	web := from.deploy("web", `needs = ["db"]`, `ready.timeout = "5m"`, `wake.max_wait = "5m"`)
+	web.moveTo(from)
+	web.visit("/")
+	data, rows := *db.status().DataDir, make([]byte, 4096)
+	_, _ = rand.Read(rows) // It never fails. The bytes must not compress.
+	check.OK(t, os.WriteFile(filepath.Join(data, "rows"), rows, 0o644))
+
+	// The directory's name ends with the instance's ID, which its keys in the bucket have too.
+	isFetch := func(r *http.Request) bool {
+		drafts, _ := filepath.Glob(filepath.Join(to.State(), "apps", "db", "seed*", "*")) // The pattern is valid.
+		return drafts != nil && strings.Contains(r.URL.Path, filepath.Ext(data)[1:])
+	}
+	var isFetching atomic.Bool
+	slowUntil := sync.OnceValue(func() time.Time {
+		isFetching.Store(true)
+		return time.Now().Add(longerThanACommandWaits)
+	})
+	server.Trickle(func(r *http.Request) bool { return isFetch(r) && time.Now().Before(slowUntil()) })
+	moved := from.begin("move", "web", to.name)
+	eventually(t, "the dependency is being fetched", isFetching.Load)
+	web.on(to).visit("/")
+	moved()
 }

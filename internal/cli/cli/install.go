@@ -49,7 +49,7 @@ func (c *cli) install() *cobra.Command {
 			if named != "" {
 				settings = append(settings, &givenSetting{key: "state", texts: []string{named}})
 			}
-			plan, err := c.planInstallation(machine, configPath, settings)
+			plan, err := c.planInstallation(cmd.Context(), machine, configPath, settings)
 			if err != nil {
 				return err
 			}
@@ -79,7 +79,7 @@ func (c *cli) install() *cobra.Command {
 	return cmd
 }
 
-func (c *cli) planInstallation(machine systemd.Machine, configPath string, changes givenSettings) (plan installation, err error) {
+func (c *cli) planInstallation(ctx context.Context, machine systemd.Machine, configPath string, changes givenSettings) (plan installation, err error) {
 	if plan.Config, err = filepath.Abs(configPath); err != nil {
 		return plan, err
 	}
@@ -102,6 +102,7 @@ func (c *cli) planInstallation(machine systemd.Machine, configPath string, chang
 	if err := plan.addSockets(); err != nil {
 		return plan, err
 	}
+	plan.HasSubgroup = machine.AllowsSubgroup(ctx)
 	plan.unit, err = plan.Text()
 	return plan, err
 }
@@ -130,7 +131,7 @@ func (c *cli) refreshUnits(ctx context.Context, machine systemd.Machine, setting
 	if err != nil {
 		return err
 	}
-	plan, err := c.planInstallation(machine, config, nil)
+	plan, err := c.planInstallation(ctx, machine, config, nil)
 	if err != nil {
 		return err
 	}

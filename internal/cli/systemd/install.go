@@ -39,6 +39,18 @@ func (m Machine) Check() error {
 	return nil
 }
 
+// AllowsSubgroup reports whether the machine is known to have a systemd that can start a process below its service's
+// cgroup. Otherwise each restart of the node has to reset the apps' cgroups, with [ReopenCommand].
+func (m Machine) AllowsSubgroup(ctx context.Context) bool {
+	const first = 254
+	var version int
+	if m.Root == "" {
+		said, _ := exec.CommandContext(ctx, "systemctl", "--version").Output() // After an error the version stays unknown.
+		_, _ = fmt.Sscanf(string(said), "systemd %d", &version)
+	}
+	return version >= first
+}
+
 // Write replaces a file atomically. An existing file keeps its mode. If path is
 // a symbolic link, its target is replaced.
 func (m Machine) Write(path, text string) error {

@@ -57,6 +57,15 @@ func TestSystemdAcceptsTheUnitAndReadsItsPathsAsText(t *testing.T) {
 	}
 }
 
+func TestServiceWithASubgroupDoesNotResetItsAppsCgroups(t *testing.T) {
+	for _, hasSubgroup := range []bool{false, true} {
+		text, err := (&Unit{Binary: "/torpor", HasSubgroup: hasSubgroup}).Text()
+		if err != nil || strings.Contains(text, "\nDelegateSubgroup=torpor.node\n") != hasSubgroup || strings.Contains(text, ReopenCommand) == hasSubgroup {
+			t.Errorf("with a subgroup %t: %v\n%s", hasSubgroup, err, text)
+		}
+	}
+}
+
 func TestBinaryThatSystemdWouldNotRunIsRefused(t *testing.T) {
 	if _, err := (&Unit{Binary: `/it's/torpor`}).Text(); err == nil {
 		t.Error("got a unit")

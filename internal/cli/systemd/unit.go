@@ -9,6 +9,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/torpor-host/torpor/internal/core/fault"
+	"github.com/torpor-host/torpor/internal/sys/cgroup"
 )
 
 // These are the default paths of an installed node's files.
@@ -56,8 +57,8 @@ Delegate=yes
 KillMode=process
 OOMPolicy=continue
 TasksMax=infinity
-# No process can start in a cgroup that limits its children, as this one may after a crash.
-ExecStopPost=%s
+# No process can start in a cgroup that limits its children, as this one may after a restart or a crash.
+%s
 
 [Install]
 WantedBy=multi-user.target
@@ -66,6 +67,8 @@ WantedBy=multi-user.target
 // Unit has the absolute paths and the sockets that the service's unit names.
 type Unit struct {
 	Binary, Config, State string
+	// HasSubgroup means that systemd starts the node below the service's cgroup. See [Machine.AllowsSubgroup].
+	HasSubgroup bool
 
 	sockets []Socket
 }
@@ -84,11 +87,15 @@ func (u *Unit) Text() (string, error) {
 		sockets = append(sockets, socketUnit(s.name))
 	}
 	// The ":" prefix keeps systemd from expanding variables, and the "-" prefix makes it ignore a failure.
+	restarting := "ExecStopPost=" + commandLine("-:"+u.Binary, ReopenCommand)
+	if u.HasSubgroup {
+		restarting = "DelegateSubgroup=" + cgroup.Subgroup
+	}
 	return fmt.Sprintf(unitTemplate,
 		commandLine(":"+u.Binary, "serve", "--config", u.Config),
 		commandLine(":"+u.Binary, "upgrade", "--state", u.State),
 		strings.Join(sockets, " "),
-		commandLine("-:"+u.Binary, ReopenCommand)), nil
+		restarting), nil
 }
 
 // configOf returns the path of the config that a unit's text names.

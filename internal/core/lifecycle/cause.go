@@ -98,7 +98,7 @@ func (r Reason) String() string {
 	case ByIdleness:
 		return "as it was idle"
 	case ByMemory:
-		return "to make room in memory"
+		return "to make room in memory or swap"
 	case ByWork:
 		return "as it has work to do"
 	case ByRemoval:

@@ -39,6 +39,9 @@ var (
 	ErrSwapFull = errors.New("the machine's swap is full")
 )
 
+// ErrKept means that a page-out has left most of a launch's memory in place, though swap has room.
+var ErrKept = errors.New("the kernel keeps most of its memory out of swap: the memory may be locked, or a cgroup may forbid swapping")
+
 // Check returns why no launch can be paged out now, or nil.
 func Check() error {
 	switch machine, err := memory.Read(), memory.CheckPaging(); {
@@ -201,7 +204,7 @@ func (p *Pager) empty(ctx context.Context, processes []memory.Process) error {
 	if err := Check(); err != nil || resident <= swapped {
 		return err
 	}
-	return fmt.Errorf("the kernel keeps %s of its memory out of swap: the memory may be locked, or a cgroup may forbid swapping", human.Bytes(resident))
+	return ErrKept
 }
 
 func pageOutExcept(ctx context.Context, processes []memory.Process, kept workingSet) error {

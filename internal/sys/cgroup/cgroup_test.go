@@ -34,3 +34,12 @@ func TestControllersOfVersion1AreFoundWhereverTheyAreMounted(t *testing.T) {
 		t.Errorf("got %v, %v; want %v", got.V1, err, want)
 	}
 }
+
+func TestTreeIsBelowTheGroupThatTheServiceManagerHasDelegated(t *testing.T) {
+	const want = "/a.service/torpor-owner"
+	for _, own := range []Group{"/a.service", "/a.service/" + Subgroup, want + "/node"} {
+		if got := (Membership{Group: own}).Root("owner"); got != want {
+			t.Errorf("from %s: got %s", own, got)
+		}
+	}
+}

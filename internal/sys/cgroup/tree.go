@@ -16,6 +16,9 @@ const (
 	treePrefix = "torpor-"
 	// leafName is the name of the group, within a tree, that contains the node itself.
 	leafName = "node"
+	// Subgroup is the name of a group in which a service manager may start the node. The tree is then beside that
+	// group, so the next node can start there while the controllers stay on.
+	Subgroup = "torpor.node"
 	// subtreeControl lists the controllers that a group has turned on for its children.
 	subtreeControl = "cgroup.subtree_control"
 
@@ -37,8 +40,11 @@ type Tree struct {
 // Root returns where an owner's tree belongs. A process that was started by a
 // node is already in that node's leaf, and gets the same tree.
 func (m Membership) Root(owner string) Group {
-	if above := m.Group.parent(); m.Group == above.Child(leafName) && above.IsRootOf(owner) {
+	switch above := m.Group.parent(); {
+	case m.Group == above.Child(leafName) && above.IsRootOf(owner):
 		return above
+	case m.Group == above.Child(Subgroup):
+		return above.Child(treePrefix + owner)
 	}
 	return m.Group.Child(treePrefix + owner)
 }

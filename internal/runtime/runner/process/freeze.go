@@ -1,8 +1,11 @@
 package process
 
 import (
+	"context"
 	"errors"
 	"syscall"
+
+	"github.com/torpor-host/torpor/internal/runtime/pager"
 )
 
 // maxStopRounds bounds the search for processes that fork while they are being signalled.
@@ -17,6 +20,15 @@ func (l *launch) SetFrozen(frozen bool) error {
 		return l.signalAll(syscall.SIGSTOP)
 	}
 	return l.signalAll(syscall.SIGCONT)
+}
+
+// PageOut implements [runner.Hibernator].
+func (l *launch) PageOut(ctx context.Context) (pager.Outcome, error) {
+	outcome, err := l.Freezer.PageOut(ctx)
+	if errors.Is(err, pager.ErrKept) && l.HasAccount && l.WholeAccount().Group == "" {
+		err = errors.New("a restart of the node has reset its cgroup, so the memory that its processes share cannot go to swap until the app is restarted")
+	}
+	return outcome, err
 }
 
 // signalAll signals each member once, and repeats the listing until it finds no new member.

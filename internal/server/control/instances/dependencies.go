@@ -46,7 +46,7 @@ func (c *Controller) Dependency(ctx context.Context, dependent catalog.Resolved,
 			return catalog.Resolved{}, err
 		}
 	}
-	if err := c.cfg.Lookup.AwaitMoveEnd(ctx, n); err != nil {
+	if err := c.cfg.Lookup.AwaitWholeMove(ctx, n); err != nil { // The dependent's ready.timeout bounds this.
 		return catalog.Resolved{}, err
 	}
 	r, err := c.cfg.Lookup.Resolve(n)

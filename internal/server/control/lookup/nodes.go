@@ -97,11 +97,16 @@ func (f *Finder) Locate(ctx context.Context, n name.Instance) (name.ID, error) {
 
 // AwaitMoveEnd waits, for a limited time, until an instance is not moving to or from this node.
 func (f *Finder) AwaitMoveEnd(ctx context.Context, n name.Instance) error {
+	ctx, cancel := context.WithTimeout(ctx, transitTimeout)
+	defer cancel()
+	return f.AwaitWholeMove(ctx, n)
+}
+
+// AwaitWholeMove is like [Finder.AwaitMoveEnd], but waits for as long as ctx allows.
+func (f *Finder) AwaitWholeMove(ctx context.Context, n name.Instance) error {
 	if f.cfg.Ownership == nil {
 		return nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, transitTimeout)
-	defer cancel()
 	return f.cfg.Ownership.AwaitMoveEnd(ctx, n)
 }
 

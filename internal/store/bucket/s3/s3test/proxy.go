@@ -49,6 +49,7 @@ type Proxy struct {
 	writes    atomic.Int64
 	requests  atomic.Int64
 	delay     atomic.Int64 // a [time.Duration]
+	isSlow    atomic.Pointer[func(*http.Request) bool]
 
 	mu      sync.Mutex           // guards written
 	written map[string]time.Time // when each path was last written to, under OneWriteASecond
@@ -82,6 +83,28 @@ func (p *Proxy) Set(f Fault) { p.fault.Store(int32(f)) }
 // SetDelay adds a time to every request.
 func (p *Proxy) SetDelay(d time.Duration) { p.delay.Store(int64(d)) }
 
+// Trickle makes each response come a byte at a time, for as long as isSlow reports true for its request.
+func (p *Proxy) Trickle(isSlow func(*http.Request) bool) { p.isSlow.Store(&isSlow) }
+
+// trickler writes a byte at a time while isSlow reports true.
+type trickler struct {
+	http.ResponseWriter
+	isSlow func() bool
+}
+
+func (t trickler) Write(p []byte) (int, error) {
+	sent := 0
+	for ; sent < len(p) && t.isSlow(); sent++ {
+		if _, err := t.ResponseWriter.Write(p[sent : sent+1]); err != nil {
+			return sent, err
+		}
+		_ = http.NewResponseController(t.ResponseWriter).Flush() // The next write reports any error.
+		time.Sleep(100 * time.Millisecond)
+	}
+	n, err := t.ResponseWriter.Write(p[sent:])
+	return sent + n, err
+}
+
 // Writes returns how many writes have reached the proxy, and how many bytes they had.
 func (p *Proxy) Writes() (count, bytes int64) { return p.writes.Load(), p.received.Load() }
 
@@ -96,6 +119,9 @@ func (p *Proxy) serve(w http.ResponseWriter, r *http.Request) {
 		time.Sleep(10 * time.Millisecond)
 	}
 	time.Sleep(time.Duration(p.delay.Load()))
+	if isSlow := p.isSlow.Load(); isSlow != nil {
+		w = trickler{ResponseWriter: w, isSlow: func() bool { return (*isSlow)(r) }}
+	}
 	if r.Method == http.MethodPut {
 		p.writes.Add(1)
 		p.received.Add(r.ContentLength)
