@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
+	"strings"
 
 	"github.com/torpor-host/torpor/internal/core/fault"
 	"github.com/torpor-host/torpor/internal/core/human"
@@ -44,8 +45,9 @@ func (m Machine) CheckSwap(size int64) error {
 	if m.swapSize() == size {
 		return nil
 	}
-	if m.Root == "" && m.swapSize() > 0 {
-		if err := checkEmptying(memory.Read()); err != nil {
+	if m.Root == "" {
+		table, _ := os.ReadFile("/proc/swaps") // Without the file, there is no swap.
+		if err := checkEmptying(string(table), memory.Read().Available); err != nil {
 			return err
 		}
 	}
@@ -60,11 +62,15 @@ func (m Machine) CheckSwap(size int64) error {
 	return nil
 }
 
-// checkEmptying returns an error if what is in swap may not fit in memory, as it must while the file is replaced.
-func checkEmptying(machine memory.Machine) error {
-	if used := machine.Swap - machine.FreeSwap; used > machine.Available*3/4 {
+// checkEmptying returns an error if what is in the swap file may not fit in the available memory,
+// as it must while the file is replaced. table is the text of /proc/swaps.
+func checkEmptying(table string, available int64) error {
+	var kibibytes, usedKibibytes int64
+	_, row, _ := strings.Cut(table, "\n"+SwapPath+" ")
+	_, _ = fmt.Sscan(row, new(string), &kibibytes, &usedKibibytes) // A file that is not turned on has no row.
+	if used := usedKibibytes << 10; used > available*3/4 {
 		return fault.Conflict.Errorf("changing the size of %s brings the %s in swap back to memory, of which only %s is available: "+
-			"stop torpor with `systemctl stop torpor` first, or put some apps to sleep", SwapPath, human.Bytes(used), human.Bytes(machine.Available))
+			"stop torpor with `systemctl stop torpor` first, or put some apps to sleep", SwapPath, human.Bytes(used), human.Bytes(available))
 	}
 	return nil
 }

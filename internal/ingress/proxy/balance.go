@@ -24,6 +24,9 @@ func NewBalanced(unreachable func()) *Upstream {
 	return u
 }
 
+// IsBalanced reports whether the upstream comes from [NewBalanced].
+func (u *Upstream) IsBalanced() bool { return u.replicas.Load() != nil }
+
 // Route replaces the replicas. Once Route has returned, a removed replica's
 // [Upstream.Load] counts every request that the replica will still get.
 func (u *Upstream) Route(replicas []*Upstream) { u.replicas.Store(new(slices.Clone(replicas))) }

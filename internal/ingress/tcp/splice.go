@@ -7,6 +7,7 @@ import (
 	"os"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	"github.com/torpor-host/torpor/internal/core/usage"
@@ -66,11 +67,22 @@ func (j *joint) pump(dst, src net.Conn, count func(bytes int64), touch func()) {
 	if tcp, ok := dst.(*net.TCPConn); ok && err == nil {
 		_ = tcp.SetLinger(-1) // Closing must now deliver all that was sent. See [Server.join].
 	}
-	if half, ok := dst.(interface{ CloseWrite() error }); ok && err == nil && half.CloseWrite() == nil {
+	if err == nil && closeWrite(dst) {
 		j.limitSilence(dst)
 		return
 	}
 	j.cut()
+}
+
+// closeWrite ends the writing half of conn, and reports whether that half has ended. An earlier
+// process may have ended it already, and the peer may have hung up since, with its last bytes still unread.
+func closeWrite(conn net.Conn) bool {
+	half, ok := conn.(interface{ CloseWrite() error })
+	if !ok {
+		return false
+	}
+	err := half.CloseWrite()
+	return err == nil || errors.Is(err, syscall.ENOTCONN)
 }
 
 // carry copies like [io.Copy], but uses io.Copy only for bulk data. On Linux io.Copy splices within the

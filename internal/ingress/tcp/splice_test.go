@@ -1,6 +1,7 @@
 package tcp
 
 import (
+	"errors"
 	"io"
 	"net"
 	"sync/atomic"
@@ -53,4 +54,31 @@ func TestDependentsConnectionIsPassedOnOnceWhatWasReadIsWrittenAndIsClosedIfThat
 			check.Equal(t, "the app got the query, and the connection was passed on open", [2]bool{err == nil, isOpen.Load()}, [2]bool{wantPassed, wantPassed})
 		})
 	}
+}
+
+// socketPair returns both ends of a connection on loopback.
+func socketPair(t *testing.T) (dialled, accepted *net.TCPConn) {
+	l, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
+	check.OK(t, err)
+	dialled, err = net.DialTCP("tcp", nil, l.Addr().(*net.TCPAddr))
+	check.OK(t, err)
+	accepted, err = l.AcceptTCP()
+	check.OK(t, errors.Join(err, l.Close()))
+	t.Cleanup(func() { _, _ = dialled.Close(), accepted.Close() })
+	return dialled, accepted
+}
+
+func TestReplyOutlastsAHalfCloseThatAnEarlierProcessHasPassedOn(t *testing.T) {
+	client, clientSide := socketPair(t)
+	appSide, app := socketPair(t)
+	check.OK(t, errors.Join(client.CloseWrite(), appSide.CloseWrite()))
+	_, err := io.WriteString(app, "reply")
+	check.OK(t, errors.Join(err, app.Close()))
+
+	j, count := &joint{client: clientSide, app: appSide}, func(int64) {}
+	j.pump(appSide, clientSide, count, nil)
+	j.pump(clientSide, appSide, count, nil)
+	reply, err := io.ReadAll(client)
+	check.OK(t, err)
+	check.Equal(t, "the reply", string(reply), "reply")
 }

@@ -214,19 +214,23 @@ func (s *Server) join(gates Gates, client *net.TCPConn, target Target, pass *gat
 	return pass.Target().Splice(s.open, port, target.Visit, func(app net.Conn) {
 		pass.Sent()
 		j := &joint{client: client, app: app}
-		if !target.Visit {
+		// The next process could not tell which replica a connection leads to, so such a connection ends in an upgrade.
+		if !target.Visit && !pass.Target().IsBalanced() {
 			c := Connection{Client: client, Target: target, App: proxy.Bottom(app), Server: gates.ServerAt(target.Instance, pass.Target())}
 			s.carryForDependent(c, j, pass, m.Deploy.Drain.Std())
 			return
 		}
 		// A visitor may take a clean end for an acknowledgement. So unless the app's own
 		// end has passed the barrier, the connection is reset, even if this process dies.
-		if m.Data.IsDurable() {
+		if target.Visit && m.Data.IsDurable() {
 			_ = client.SetLinger(0) // It fails only if the connection is closed.
 		}
 		defer context.AfterFunc(s.open, j.cut)()
 		pass.Stream(j.cut)
-		account := usage.Account{Tally: s.usage, Instance: target.Instance}
+		var account usage.Account
+		if target.Visit {
+			account = usage.Account{Tally: s.usage, Instance: target.Instance}
+		}
 		account.Request()
 		j.splice(account, touch)
 	})

@@ -120,7 +120,11 @@ func (p *Pager) PageOut(ctx context.Context) (Outcome, error) {
 	defer forbidSwap()
 
 	if p.timing.At.IsZero() {
-		p.setTiming(p.sets.readTiming())
+		stored := p.sets.readTiming()
+		if !stored.At.IsZero() {
+			stored.At = time.Now() // However old it is, this page-out is one of many, and a bad time for another.
+		}
+		p.setTiming(stored)
 	}
 	set := p.sets.workingSet(processes)
 	if len(set) > 0 && (!p.isTimed.Load() || p.isKept.Load() && time.Since(p.timing.At) > retimeAfter) {

@@ -4,7 +4,6 @@ import (
 	"net"
 	"os"
 
-	"github.com/torpor-host/torpor/internal/core/name"
 	"github.com/torpor-host/torpor/internal/ingress/tcp"
 )
 
@@ -12,7 +11,7 @@ import (
 // of which any part is missing is closed, and its client sees that.
 type arrival struct {
 	app    net.Conn // nil unless the socket to a server has come, and that of its client has not
-	server name.ID
+	serial uint64   // of app's connection
 }
 
 // add takes a message and its descriptor, which it leaves open. It returns a connection once it has all of one.
@@ -24,14 +23,14 @@ func (a *arrival) add(m message, file *os.File) (c tcp.Connection, isWhole bool)
 	}
 	client, isTCP := conn.(*net.TCPConn)
 	switch {
-	case m.JoinedTo != 0:
-		a.discard()
-		a.app, a.server = conn, m.JoinedTo
-		return c, false
 	case m.Waiter != nil && isTCP:
 		return tcp.Connection{Client: client, Target: *m.Waiter}, true
-	case m.Joined != nil && isTCP && a.app != nil:
-		c = tcp.Connection{Client: client, Target: *m.Joined, App: a.app, Server: a.server}
+	case m.Joined != nil && (a.app == nil || a.serial != m.Joined.Serial):
+		a.discard()
+		a.app, a.serial = conn, m.Joined.Serial
+		return c, false
+	case m.Joined != nil && isTCP:
+		c = tcp.Connection{Client: client, Target: m.Joined.Target, App: a.app, Server: m.Joined.Server}
 		a.app = nil
 		return c, true
 	}

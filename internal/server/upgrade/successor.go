@@ -29,13 +29,15 @@ type Successor struct {
 	Version string
 	PID     int // set once the successor serves
 
-	wire    *wire
-	cmd     *exec.Cmd
-	output  lastWords
-	exited  chan struct{}
-	died    chan struct{} // see [Successor.Died]
-	passing sync.Mutex    // held while the two messages of a joined connection are sent
-	reap    func()        // waits for the process, after which cmd.ProcessState says how it ended
+	wire   *wire
+	cmd    *exec.Cmd
+	output lastWords
+	exited chan struct{}
+	died   chan struct{} // see [Successor.Died]
+	reap   func()        // waits for the process, after which cmd.ProcessState says how it ended
+
+	passing sync.Mutex // held while the two messages of a joined connection are sent; guards passed
+	passed  uint64     // how many such connections there have been
 }
 
 // Start runs a binary with this process's arguments, and returns once the binary has passed its
@@ -179,8 +181,10 @@ func (s *Successor) Pass(c tcp.Connection) {
 	}
 	s.passing.Lock()
 	defer s.passing.Unlock()
-	if app, ok := c.App.(syscall.Conn); ok && s.wire.sendWith(message{JoinedTo: c.Server}, app) == nil {
-		_ = s.wire.sendWith(message{Joined: &c.Target}, c.Client)
+	s.passed++
+	m := message{Joined: &joined{Serial: s.passed, Target: c.Target, Server: c.Server}}
+	if app, ok := c.App.(syscall.Conn); ok && s.wire.sendWith(m, app) == nil {
+		_ = s.wire.sendWith(m, c.Client)
 	}
 }
 

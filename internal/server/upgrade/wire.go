@@ -82,13 +82,18 @@ type message struct {
 	Work         *Work         `json:"work,omitzero"`
 	Tick         *timers.Ended `json:"tick,omitzero"`
 	Waiter       *tcp.Target   `json:"waiter,omitzero"`
-	// A connection that is joined to a server takes two messages. JoinedTo comes with the socket
-	// to that server, and the next Joined with the client's.
-	JoinedTo   name.ID     `json:"joined_to,omitzero"`
-	Joined     *tcp.Target `json:"joined,omitzero"`
-	EndStreams name.ID     `json:"end_streams,omitzero"`
+	Joined       *joined       `json:"joined,omitzero"`
+	EndStreams   name.ID       `json:"end_streams,omitzero"`
 
 	Used map[name.Instance]*usage.Use `json:"used,omitzero"`
+}
+
+// joined describes a connection that is joined to a server. It is sent twice: first with the socket
+// to that server, and then with the client's.
+type joined struct {
+	Serial uint64     `json:"serial"` // tells the connection from any other, since a descriptor may be lost on the way
+	Target tcp.Target `json:"target"`
+	Server name.ID    `json:"server"`
 }
 
 // wire sends each message as its length and then its JSON. A descriptor is attached to the length.

@@ -26,6 +26,8 @@ type replicaSet struct {
 	stop     context.CancelFunc
 	changed  chan struct{} // changed notifies the set's goroutine.
 
+	paging sync.Mutex // paging is held while the outcome of a page-out is reported, so that the last report is the latest.
+
 	mu       sync.Mutex // mu guards the fields below and the replicas' states. Nothing is reported while it is held.
 	replicas []*replica // oldest first
 	asked    bool       // asked means that the supervisor waits for the outcome of a readiness check.
@@ -79,6 +81,10 @@ func (s *replicaSet) grow(count int) {
 
 // hear takes a replica's events in place of the supervisor.
 func (s *replicaSet) hear(r *replica, event lifecycle.Event) {
+	if paged, ok := event.(lifecycle.Paged); ok {
+		s.reportPaged(r, paged)
+		return
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	switch e := event.(type) {
@@ -99,9 +105,6 @@ func (s *replicaSet) hear(r *replica, event lifecycle.Event) {
 	case lifecycle.Gone:
 		s.replicas = slices.DeleteFunc(s.replicas, func(other *replica) bool { return other == r })
 	default: // The event is about the preparation, a proof or a nap, and so concerns the whole set.
-		if paged, ok := event.(lifecycle.Paged); ok {
-			event = s.mergePaged(r, paged)
-		}
 		s.mu.Unlock()
 		defer s.mu.Lock()
 		s.Report(ofSet(event, s.Label.ID))
@@ -122,9 +125,6 @@ func ofSet(event lifecycle.Event, id name.ID) lifecycle.Event {
 	case lifecycle.FrozenTooLong:
 		e.Launch = id
 		return e
-	case lifecycle.Paged:
-		e.Launch = id
-		return e
 	case lifecycle.Resumed:
 		e.Launch = id
 		return e
@@ -135,16 +135,21 @@ func ofSet(event lifecycle.Event, id name.ID) lifecycle.Event {
 	return event
 }
 
-// The next four methods need s.mu held.
-
-// mergePaged returns the set's outcome, given one more replica's. The set has an obstacle while any replica has.
-func (s *replicaSet) mergePaged(r *replica, paged lifecycle.Paged) lifecycle.Paged {
+// reportPaged reports the set's outcome, given one more replica's. The set has an obstacle while any replica has.
+func (s *replicaSet) reportPaged(r *replica, paged lifecycle.Paged) {
+	s.paging.Lock()
+	defer s.paging.Unlock()
+	s.mu.Lock()
 	r.obstacle = paged.Obstacle
 	for _, other := range s.in(routed) {
 		paged.Obstacle = cmp.Or(paged.Obstacle, other.obstacle)
 	}
-	return paged
+	s.mu.Unlock()
+	paged.Launch = s.Label.ID
+	s.Report(paged)
 }
+
+// The next three methods need s.mu held.
 
 func (s *replicaSet) route() {
 	var upstreams []*proxy.Upstream

@@ -67,7 +67,7 @@ type Box struct {
 	// HasAccount means that the box's processes have had a memory account of their own from their start. In version 2 a
 	// box may also get one later, for a neighbour's sake, but what it had by then stays charged elsewhere.
 	HasAccount bool `json:"account,omitzero"`
-	// AccountID is the [Account.ID] that the box's first process found.
+	// AccountID is the [Account.ID] that the box's first process found, or zero if that was not recorded.
 	AccountID uint64 `json:"account_id,omitzero"`
 }
 
@@ -99,7 +99,7 @@ func (b Box) Account() Account {
 // WholeAccount is like [Box.Account], but returns the zero Account if the account has been replaced
 // since the box was made, as [Membership.Reopen] does. The new one is charged only for newer pages.
 func (b Box) WholeAccount() Account {
-	if account := b.Account(); account.ID() == b.AccountID {
+	if account := b.Account(); b.AccountID == 0 || account.ID() == b.AccountID {
 		return account
 	}
 	return Account{}
