@@ -255,7 +255,7 @@ var mutants = []mutant{
 		new:     "l.report(m)\n\tc.sending.Store(l.session.watch.Version())\n",
 	},
 	{
-		name: "a node goes on from a disk that has lost power", catcher: cluster, file: "internal/data/datadir/compare.go",
+		name: "a node goes on from a disk that has lost power", catcher: longCluster, file: "internal/data/datadir/compare.go",
 		old: "err == nil && !outlived",
 		new: "false",
 	},
