@@ -129,30 +129,6 @@ func (m *Manifest) checkProcessEnv() error {
 	return nil
 }
 
-func (m *Manifest) checkBuildKeys() error {
-	const args, target key = "build_args", "build_target"
-	switch {
-	case m.Dockerfile == "" && m.BuildTarget != "":
-		return target.errorf("is for a Dockerfile: add dockerfile, or remove it")
-	case m.Dockerfile == "" && len(m.BuildArgs) > 0:
-		return args.errorf("is for a Dockerfile: add dockerfile, or remove it")
-	case strings.ContainsFunc(m.BuildTarget, func(r rune) bool { return unicode.IsSpace(r) || unicode.IsControl(r) }):
-		return target.errorf("is %.40q: write the name that follows AS in the Dockerfile", m.BuildTarget)
-	}
-	given := make(map[string]bool)
-	for i, arg := range m.BuildArgs {
-		argName, _, hasValue := strings.Cut(arg, "=")
-		if !hasValue || argName == "" || strings.ContainsFunc(argName, unicode.IsSpace) {
-			return args.item(i).errorf(`has an item that is not NAME=value: write one such as "MODE=live"`)
-		}
-		if given[argName] {
-			return args.item(i).errorf("has %.40s twice: keep one", argName)
-		}
-		given[argName] = true
-	}
-	return nil
-}
-
 func (m *Manifest) checkDevices() error {
 	const list key = "devices"
 	if len(m.Devices) > maxDevices {

@@ -27,7 +27,8 @@ type Manifest struct {
 	Image        string       `toml:"image" json:"image,omitempty"`
 	Dockerfile   Place        `toml:"dockerfile" json:"dockerfile,omitempty"`
 	BuildTarget  string       `toml:"build_target" json:"build_target,omitempty"`
-	BuildArgs    []string     `toml:"build_args" json:"build_args,omitempty"` // NAME=VALUE
+	BuildArgs    []string     `toml:"build_args" json:"build_args,omitempty"`       // NAME=VALUE
+	BuildSecrets []string     `toml:"build_secrets" json:"build_secrets,omitempty"` // see [ParseBuildSecret]
 	WorkingDir   string       `toml:"working_dir" json:"working_dir,omitempty"`
 	PlainEnv     *bool        `toml:"plain_env" json:"plain_env,omitempty"` // see [Manifest.ForcesPlainEnv]
 	Entrypoint   Command      `toml:"entrypoint" json:"entrypoint,omitzero"`
