@@ -98,7 +98,7 @@ func DemandOf(r *catalog.Release) placement.Demand {
 	d := placement.Demand{Labels: m.Placement.Labels}
 	for capability, needed := range map[membership.Capability]bool{
 		membership.Capability(r.Platform): r.Platform != "",
-		membership.Containers:             m.IsContainer(),
+		membership.Containers:             m.HasContainerData(),
 		membership.MemoryLimit:            !m.IsContainer() && m.Limits.Memory != "",
 		membership.CPULimit:               !m.IsContainer() && m.Limits.CPU != 0,
 		membership.PidsLimit:              !m.IsContainer() && m.Limits.PIDs != 0,

@@ -81,6 +81,13 @@ func (g *Gate[T]) Enter(visit bool) *Pass[T] {
 	return g.admit(visit)
 }
 
+// IsOpen reports whether the gate admits requests.
+func (g *Gate[T]) IsOpen() bool {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return g.open
+}
+
 // Want describes a request that may have to wait.
 type Want struct {
 	App                  name.App // whose share of the wait queue to use; requests with no app have one share between them

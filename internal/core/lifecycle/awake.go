@@ -46,6 +46,8 @@ const (
 	AwakeCancellingProof AwakeCode = "releasing"
 	AwakeHandshake       AwakeCode = "handshake"
 	AwakeWorking         AwakeCode = "working"
+	AwakeService         AwakeCode = "service"
+	AwakeVisited         AwakeCode = "visited"
 )
 
 // AwakeReasons returns everything that keeps the instance from sleeping. The
@@ -87,6 +89,7 @@ func (s State) AwakeReasons(in Input) []AwakeReason {
 	addIf(l.Stage == CancellingProof, AwakeReason{Code: AwakeCancellingProof})
 	addIf(l.idle.work.found != "", AwakeReason{Code: AwakeWorking, Subject: l.idle.work.found})
 	reasons = append(reasons, s.firmAwakeReasons(in)...)
+	reasons = append(reasons, serviceReasons(in, func(r ServiceReason) bool { return !r.Firm && (!r.Soft || !s.isEvicted(in)) })...)
 	if plan.NeverSleep || s.isEvicted(in) {
 		return reasons
 	}
@@ -115,6 +118,7 @@ func (s State) firmAwakeReasons(in Input) (reasons []AwakeReason) {
 	if s.Config.Dependents > 0 {
 		reasons = append(reasons, AwakeReason{Code: AwakeNeeded, Subject: string(s.Config.Dependent)})
 	}
+	reasons = append(reasons, serviceReasons(in, func(r ServiceReason) bool { return r.Firm })...)
 	if in.Now.Before(in.Timers.WarmUntil) && !s.isEvicted(in) {
 		reasons = append(reasons, AwakeReason{Code: AwakeWarm, Until: in.Timers.WarmUntil})
 	}

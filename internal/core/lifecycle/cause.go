@@ -20,6 +20,7 @@ const (
 	ByWorker    Cause = "worker"
 	ByEager     Cause = "eager"
 	ByNeed      Cause = "needed"
+	ByService   Cause = "service"
 	ByLoad      Cause = "load"
 	ByReplica   Cause = "replica"
 	ByIdleness  Cause = "idle"
@@ -85,6 +86,8 @@ func (r Reason) String() string {
 		return "for a deploy"
 	case ByEnv:
 		return "for a change of secrets"
+	case ByService:
+		return "for one of its services"
 	case ByRestart:
 		return "for a restart"
 	case ByAlwaysOn:

@@ -29,6 +29,8 @@ type Config struct {
 	// Dependents counts the instances that have a launch which needs this one. Dependent names one of them.
 	Dependents int
 	Dependent  name.Instance
+	// Outsider names one of those that is not in this instance's project, if there is any.
+	Outsider name.Instance
 	// DependentsRest is [Running] unless all of those launches hibernate, and none shares this instance
 	// with others. It is then [CatchingUp] if any of them is, and otherwise [PagedOut].
 	DependentsRest Rest
@@ -62,6 +64,8 @@ type Plan struct {
 	Port        int  // the app's fixed port; zero if it has none
 	NoListener  bool // the release takes no requests
 	WorkersOnly bool // the release has only workers and jobs
+	IsProject   bool
+	IsService   bool // the release is a service of a project, whose other services reach it without the gate
 }
 
 // Worker is a worker that a release declares.
@@ -71,7 +75,9 @@ type Worker struct {
 }
 
 // worksWithoutRequests reports whether a ready server may be doing work that no request accounts for.
-func (p *Plan) worksWithoutRequests() bool { return p.NoListener && !p.WorkersOnly || p.MustProve }
+func (p *Plan) worksWithoutRequests() bool {
+	return p.NoListener && !p.WorkersOnly || p.MustProve || p.IsService
+}
 
 func (p *Plan) hasAlwaysWorker() bool {
 	return slices.ContainsFunc(p.Workers, func(w Worker) bool { return w.Always })

@@ -26,7 +26,7 @@ func (e Configured) apply(m *machine) {
 		m.answer(OrderStop, supersededBy(ByCommand))
 		m.orders.stop = false
 	}
-	if m.Config.Dependents > 0 && e.Config.Dependents == 0 {
+	if m.Config.Dependents > 0 && e.Config.Dependents == 0 && !m.Plan().IsService { // A service's project bridges such a gap.
 		m.neededUntil = m.Now.Add(min(m.Plan().Idle, needGrace))
 	}
 	before := m.Plan()

@@ -49,6 +49,10 @@ func (s State) Explain(r AwakeReason, in Input) string {
 		return in.Timers.Describe(in.Now)
 	case AwakeWorking:
 		return fmt.Sprintf(`it is working: %s (sleep.working = "ignore" would let it sleep)`, r.Subject)
+	case AwakeService:
+		return r.Subject
+	case AwakeVisited:
+		return "it has had a visit lately"
 	case AwakeScaling:
 		return "a replica is starting or leaving"
 	case AwakeNeeded:

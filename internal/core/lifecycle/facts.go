@@ -31,6 +31,9 @@ type Facts struct {
 	// Replicas is how many replicas the server was last meant to have; zero if it has none.
 	Replicas int `json:"replicas,omitzero"`
 
+	// Completed is the version of a service that has run to its end. See [Completed].
+	Completed rollout.Version `json:"completed,omitzero"`
+
 	Vetoes *Vetoes `json:"vetoes,omitzero"`
 	// Proving is set before a [Prove] or an [AwaitRuns] begins, and stays set until the app
 	// accepts work again or is gone. Alarm is the alarm that the proof has found.
@@ -65,5 +68,5 @@ func (f Facts) Stopped() Facts {
 		decision.PresumeExecuted()
 		decision.Cancel(*run)
 	}
-	return Facts{InstanceState: f.InstanceState, Failure: f.Failure, Replicas: f.Replicas, DeadlinesUnknown: f.DeadlinesUnknown}
+	return Facts{InstanceState: f.InstanceState, Failure: f.Failure, Replicas: f.Replicas, DeadlinesUnknown: f.DeadlinesUnknown, Completed: f.Completed}
 }

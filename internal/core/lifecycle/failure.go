@@ -17,12 +17,15 @@ type Failed struct {
 	TimedOut bool
 	// InfraError has the same meaning as in [rollout.Failure].
 	InfraError bool
+	// MayRetry says that a service has exited soon after its start, perhaps because another service was not ready.
+	MayRetry bool
 }
 
 func (e Failed) apply(m *machine) {
 	f := rollout.Failure{Launch: cmp.Or(e.Of, e.Launch), Detail: e.Detail, TimedOut: e.TimedOut, InfraError: e.InfraError}
 	switch l := m.server(e.Launch); {
 	case l == nil || l.Stage == Stopping:
+	case l == &m.Launch && e.MayRetry && m.retryEarlyExit():
 	case l == &m.Launch:
 		m.failLaunch(f)
 	case l == &m.Next:

@@ -180,6 +180,8 @@ func (m *machine) finishUnseenStop() {
 	m.Launch = Launch{ID: m.Facts.Launch, Version: m.Facts.Serving, stop: stopProgress{cause: m.Facts.Ending}}
 	if m.Facts.Ending == "" && m.Facts.FirstRun != nil {
 		m.Launch.stop.cause = ByDeploy // The first run's outcome will be reported instead.
+	} else if m.Facts.Ending == "" && (m.Plan().IsProject || m.Facts.Serving == m.Facts.Completed) {
+		m.Facts.Awake = false // It had no process to lose. The services that are adopted wake it again.
 	} else if m.Facts.Ending == "" {
 		m.announce(UserEvent{Kind: Crashed, Reason: Reason{Cause: ByFailure, Detail: "it ended while the node was down"}})
 		m.Facts.Awake = false

@@ -46,6 +46,7 @@ func (m *machine) reconcileServing(must Cause) {
 // comes first. The outcome is [Idled], unless a request arrives first.
 func (m *machine) closeGateWhenIdle() {
 	m.followWork()
+	m.watchServices()
 	m.watchDrainBackoff()
 	sleepAt, sleeps := m.SleepsAt(m.Input)
 	napAt, naps := m.NapsAt(m.Input)
@@ -220,6 +221,7 @@ func (m *machine) finishStop() {
 			m.demand = m.Launch.Why // The swap interrupted a wake, which continues with its original reason.
 		}
 	case why.isSleep():
+		m.earlyExits = 0
 		m.announce(UserEvent{Kind: Slept, Reason: Reason{Cause: why, Detail: m.Launch.stop.note}})
 		m.Facts.Awake = false
 		// In these cases an implicit demand would wake the instance again at once.

@@ -36,6 +36,7 @@ type State struct {
 	writes         writes
 	backoff        retryState
 	manuallyAsleep bool // the instance stays asleep although its plan or a warm period would wake it
+	earlyExits     int  // how many times in a row a service has been started again after an early exit
 	stay           Stay
 	neededUntil    time.Time // a dependency stays awake until then, after its last dependent has gone
 	pauses         []workerPause

@@ -19,8 +19,10 @@ type Input struct {
 	Traffic gate.Traffic
 	Busy    []name.ID // the former servers that have requests in flight
 	Timers  Timers
-	HasData bool    // the data directory has a file in it, or that of one of the instance's own dependencies has
-	FreshID name.ID // an unused ID; the IDs that follow it are unused too
+	HasData bool // the data directory has a file in it, or that of one of the instance's own dependencies has
+	// Services has what a project's services have to keep it awake. See project.go.
+	Services []ServiceReason
+	FreshID  name.ID // an unused ID; the IDs that follow it are unused too
 	// Tolerance returns how many instances a release may fail on before its rollout is halted. It may
 	// have to count them, so it is called only after a failure. Nil means none.
 	Tolerance func(name.Release) int

@@ -26,20 +26,35 @@ func (m *Manifest) IsContainer() bool { return m.Image != "" || m.Dockerfile != 
 
 // ImageFacts is the part of an image's configuration that a manifest depends on.
 type ImageFacts struct {
-	Ports      []int    // the exposed TCP ports, in order
-	Volumes    []string // in order
-	StopSignal string
-	Env        Env
+	Ports       []int    // the exposed TCP ports, in order
+	Volumes     []string // in order
+	StopSignal  string
+	HealthCheck Command // zero if it has none
+	Env         Env
+}
+
+// HealthCommand returns the command of a Docker health check, which is zero if the check is turned off.
+func HealthCommand(test []string) Command {
+	switch {
+	case len(test) < 2:
+		return Command{}
+	case test[0] == "CMD-SHELL":
+		return Command{Shell: strings.Join(test[1:], " ")}
+	}
+	return Command{Args: test[1:]}
 }
 
 // Complete fills in what the manifest leaves to its image. Each of the image's
 // volumes gets a place in the data directory.
 func (m *Manifest) Complete(image ImageFacts) error {
+	if m.Ready.Image && !image.HealthCheck.IsZero() {
+		m.Ready.Check, m.Ready.Command = CheckCommand, image.HealthCheck
+	}
 	if m.Listen == ListenNone && !m.Public && len(m.TCP) == 0 {
 		for _, port := range image.Ports[:min(len(image.Ports), maxTCP)] {
 			m.TCP = append(m.TCP, TCP{Port: port})
 		}
-		if len(m.TCP) > 0 && m.Ready.Check == CheckRunning {
+		if len(m.TCP) > 0 && m.Ready.Check == CheckRunning && !m.IsService() {
 			m.Ready.Check = m.databaseCheck()
 		}
 	}
@@ -59,13 +74,14 @@ func (m *Manifest) Complete(image ImageFacts) error {
 		target := Place(path.Clean("/" + volume))
 		switch {
 		case slices.ContainsFunc(m.Mounts, func(mount Mount) bool { return mount.Target == target }):
+		case m.Container.HasTmpfs(target.Path()):
 		case target == ContainerData && m.Deploy.Swap == SwapAuto:
 			m.Deploy.Swap = SwapHold
 		case target != ContainerData:
 			m.Mounts = append(m.Mounts, Mount{Source: VolumeSource(target), Target: target})
 		}
 	}
-	if signal := strings.TrimPrefix(strings.ToUpper(image.StopSignal), "SIG"); m.Stop.Signal == "TERM" && slices.Contains(stopSignals, signal) {
+	if signal := strings.TrimPrefix(strings.ToUpper(image.StopSignal), "SIG"); m.Stop.Signal == "TERM" && containerSignal.MatchString(signal) {
 		m.Stop.Signal = signal
 	}
 	return m.Validate()
@@ -102,7 +118,8 @@ func (m *Manifest) checkContainer() error {
 	case len(m.TCP) > 0 && m.TCP[0].Port == 0:
 		return key("tcp").item(0).child("port").errorf("is missing: give the number that the container listens on")
 	}
-	return cmp.Or(checkCommand("entrypoint", m.Entrypoint), m.ShmSize.check("shm_size", 1), m.checkDevices(), m.checkBuildKeys())
+	return cmp.Or(checkCommand("entrypoint", m.Entrypoint), m.ShmSize.check("shm_size", 1), m.checkDevices(), m.Container.validate(), m.checkUDP(),
+		m.checkBuildKeys())
 }
 
 func (m *Manifest) checkNoContainerKeys() error {
@@ -112,6 +129,7 @@ func (m *Manifest) checkNoContainerKeys() error {
 	}{
 		{"user", m.User != ""}, {"entrypoint", !m.Entrypoint.IsZero()}, {"devices", len(m.Devices) > 0},
 		{"shm_size", m.ShmSize != ""}, {"working_dir", m.WorkingDir != ""}, {"plain_env", m.PlainEnv != nil},
+		{"container", !m.Container.isZero()}, {"udp", len(m.UDP) > 0}, {"ready.image", m.Ready.Image},
 	} {
 		if c.given {
 			return c.errorf("is for containers: add image or dockerfile, or remove it")

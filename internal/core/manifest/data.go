@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 	"unicode"
+
+	"github.com/torpor-host/torpor/internal/core/name"
 )
 
 const (
@@ -39,12 +41,19 @@ type Mount struct {
 	// to the app's directory, or else empty or equal to Source if the app uses the directory where it is.
 	Target   Place `toml:"target" json:"target"`
 	ReadOnly bool  `toml:"read_only" json:"read_only"`
+	// App, unless empty, is the app in whose data directory Source is: the app's project, or another service of that.
+	App name.App `toml:"app" json:"app,omitempty"`
+	// NoCopy keeps an empty source from being filled with what a container's image has at the target.
+	NoCopy bool `toml:"no_copy" json:"no_copy,omitzero"`
 }
 
 // IsOutside reports whether the source is outside the data directory.
 func (m Mount) IsOutside() bool { return path.IsAbs(m.Source) }
 
-// WritesOutside reports whether the mount lets the app write outside the data directory.
+// WritesToLender reports whether the mount lets the app write to another app's data directory.
+func (m Mount) WritesToLender() bool { return m.App != "" && !m.ReadOnly }
+
+// WritesOutside reports whether the mount lets the app write outside any data directory.
 func (m Mount) WritesOutside() bool { return m.IsOutside() && !m.ReadOnly }
 
 // IsLinked reports whether the mount appears in the app's directory.

@@ -38,7 +38,7 @@ const (
 // must have the data directory to itself.
 func (m *Manifest) Holds() bool {
 	writes := !m.Deploy.Migrate.IsZero() || len(m.Data.Keep)+len(m.TCP) > 0 || slices.ContainsFunc(m.Mounts, func(mount Mount) bool { return !mount.ReadOnly })
-	return m.Deploy.Swap == SwapHold || m.Deploy.Swap == SwapAuto && (writes || m.Handshake != nil)
+	return m.Deploy.Swap == SwapHold || m.Deploy.Swap == SwapAuto && (writes || m.Handshake != nil || m.hasFixedAddress())
 }
 
 // HoldsForData reports whether the release is deployed by a hold on an instance whose data
@@ -92,7 +92,7 @@ func (m *Manifest) CheckRehearsable() error {
 	if m.Deploy.Migrate.IsZero() {
 		return fault.Conflict.Errorf("there is nothing to rehearse, as the release has no deploy.migrate")
 	}
-	if at := slices.IndexFunc(m.Mounts, Mount.WritesOutside); at >= 0 {
+	if at := slices.IndexFunc(m.Mounts, func(mount Mount) bool { return mount.WritesOutside() || mount.App != "" }); at >= 0 {
 		return fault.Conflict.Errorf("the migration cannot be rehearsed, as it may write to the mount %s, which torpor does not copy", m.Mounts[at].Source)
 	}
 	if len(m.Needs) > 0 {

@@ -21,48 +21,54 @@ const File = "torpor.toml"
 // Manifest says how to run an app. Its JSON form is what the catalog stores
 // and what `torpor check --json` prints.
 type Manifest struct {
-	Name         name.App     `toml:"name" json:"name"`
-	Command      Command      `toml:"command" json:"command"`
-	Build        Command      `toml:"build" json:"build"`
-	Image        string       `toml:"image" json:"image,omitempty"`
-	Dockerfile   Place        `toml:"dockerfile" json:"dockerfile,omitempty"`
-	BuildTarget  string       `toml:"build_target" json:"build_target,omitempty"`
-	BuildArgs    []string     `toml:"build_args" json:"build_args,omitempty"`       // NAME=VALUE
-	BuildSecrets []string     `toml:"build_secrets" json:"build_secrets,omitempty"` // see [ParseBuildSecret]
-	WorkingDir   string       `toml:"working_dir" json:"working_dir,omitempty"`
-	PlainEnv     *bool        `toml:"plain_env" json:"plain_env,omitempty"` // see [Manifest.ForcesPlainEnv]
-	Entrypoint   Command      `toml:"entrypoint" json:"entrypoint,omitzero"`
-	User         string       `toml:"user" json:"user,omitempty"`
-	Devices      []string     `toml:"devices" json:"devices,omitempty"`
-	ShmSize      Size         `toml:"shm_size" json:"shm_size,omitempty"`
-	Limits       Limits       `toml:"limits" json:"limits,omitzero"`
-	Listen       Listen       `toml:"listen" json:"listen"`
-	Protocol     Protocol     `toml:"protocol" json:"protocol"`
-	Port         int          `toml:"port" json:"port,omitempty"` // zero: the node chooses
-	Public       bool         `toml:"public" json:"public"`
-	Network      Network      `toml:"network" json:"network,omitempty"`
-	Needs        []Need       `toml:"needs" json:"needs"`
-	Hosts        []name.Route `toml:"hosts" json:"hosts"`
-	StripPrefix  bool         `toml:"strip_prefix" json:"strip_prefix,omitzero"` // the app sees paths without the path of their route
-	InstanceHost string       `toml:"instance_host" json:"instance_host"`
-	Env          Env          `toml:"env" json:"env"`
-	Sleep        Sleep        `toml:"sleep" json:"sleep"`
-	Wake         Wake         `toml:"wake" json:"wake"`
-	Ready        Ready        `toml:"ready" json:"ready"`
-	Stop         Stop         `toml:"stop" json:"stop"`
-	Deploy       Deploy       `toml:"deploy" json:"deploy"`
-	Data         Data         `toml:"data" json:"data"`
-	Placement    Placement    `toml:"placement" json:"placement,omitzero"`
-	Mounts       []Mount      `toml:"mount" json:"mount"`
-	Statics      []Static     `toml:"static" json:"static"`
-	Redirects    []Redirect   `toml:"redirect" json:"redirect,omitempty"`
-	Access       Access       `toml:"access" json:"access,omitzero"`
-	Pages        Pages        `toml:"pages" json:"pages,omitzero"`
-	TCP          []TCP        `toml:"tcp" json:"tcp"`
-	Scale        Scale        `toml:"scale" json:"scale"`
-	Schedules    []Schedule   `toml:"schedule" json:"schedule"`
-	Workers      []Worker     `toml:"worker" json:"worker"`
-	Handshake    *Handshake   `toml:"handshake" json:"handshake"` // nil for none
+	Name         name.App         `toml:"name" json:"name"`
+	Command      Command          `toml:"command" json:"command"`
+	Build        Command          `toml:"build" json:"build"`
+	Image        string           `toml:"image" json:"image,omitempty"`
+	Dockerfile   Place            `toml:"dockerfile" json:"dockerfile,omitempty"`
+	BuildTarget  string           `toml:"build_target" json:"build_target,omitempty"`
+	BuildArgs    []string         `toml:"build_args" json:"build_args,omitempty"`       // NAME=VALUE
+	BuildSecrets []string         `toml:"build_secrets" json:"build_secrets,omitempty"` // see [ParseBuildSecret]
+	WorkingDir   string           `toml:"working_dir" json:"working_dir,omitempty"`
+	PlainEnv     *bool            `toml:"plain_env" json:"plain_env,omitempty"` // see [Manifest.ForcesPlainEnv]
+	Entrypoint   Command          `toml:"entrypoint" json:"entrypoint,omitzero"`
+	User         string           `toml:"user" json:"user,omitempty"`
+	Devices      []string         `toml:"devices" json:"devices,omitempty"`
+	ShmSize      Size             `toml:"shm_size" json:"shm_size,omitempty"`
+	Container    Options          `toml:"container" json:"container,omitzero"`
+	Project      name.App         `toml:"project" json:"project,omitempty"` // see project.go
+	Networks     []ProjectNetwork `toml:"networks" json:"networks,omitempty"`
+	Restart      Restart          `toml:"restart" json:"restart,omitempty"`
+	Files        []ProjectFile    `toml:"files" json:"files,omitempty"` // the paths in a project's [FilesArchive]
+	Limits       Limits           `toml:"limits" json:"limits,omitzero"`
+	Listen       Listen           `toml:"listen" json:"listen"`
+	Protocol     Protocol         `toml:"protocol" json:"protocol"`
+	Port         int              `toml:"port" json:"port,omitempty"` // zero: the node chooses
+	Public       bool             `toml:"public" json:"public"`
+	Network      Network          `toml:"network" json:"network,omitempty"`
+	Needs        []Need           `toml:"needs" json:"needs"`
+	Hosts        []name.Route     `toml:"hosts" json:"hosts"`
+	StripPrefix  bool             `toml:"strip_prefix" json:"strip_prefix,omitzero"` // the app sees paths without the path of their route
+	InstanceHost string           `toml:"instance_host" json:"instance_host"`
+	Env          Env              `toml:"env" json:"env"`
+	Sleep        Sleep            `toml:"sleep" json:"sleep"`
+	Wake         Wake             `toml:"wake" json:"wake"`
+	Ready        Ready            `toml:"ready" json:"ready"`
+	Stop         Stop             `toml:"stop" json:"stop"`
+	Deploy       Deploy           `toml:"deploy" json:"deploy"`
+	Data         Data             `toml:"data" json:"data"`
+	Placement    Placement        `toml:"placement" json:"placement,omitzero"`
+	Mounts       []Mount          `toml:"mount" json:"mount"`
+	Statics      []Static         `toml:"static" json:"static"`
+	Redirects    []Redirect       `toml:"redirect" json:"redirect,omitempty"`
+	Access       Access           `toml:"access" json:"access,omitzero"`
+	Pages        Pages            `toml:"pages" json:"pages,omitzero"`
+	TCP          []TCP            `toml:"tcp" json:"tcp"`
+	UDP          []UDP            `toml:"udp" json:"udp,omitempty"`
+	Scale        Scale            `toml:"scale" json:"scale"`
+	Schedules    []Schedule       `toml:"schedule" json:"schedule"`
+	Workers      []Worker         `toml:"worker" json:"worker"`
+	Handshake    *Handshake       `toml:"handshake" json:"handshake"` // nil for none
 
 	// Explicit lists the settings to which the file gives their default values. The node's defaults do not replace those.
 	Explicit []Setting `toml:"-" json:"explicit,omitempty"`
@@ -182,13 +188,15 @@ type Ready struct {
 	Path    string   `toml:"path" json:"path"`
 	Command Command  `toml:"command" json:"command"`
 	Timeout Duration `toml:"timeout" json:"timeout"`
+	// Image says that the image's health check, if it has one, replaces Check.
+	Image bool `toml:"image" json:"image,omitzero"`
 	// Samples is how many checks in a row must pass. Zero means three on a
 	// release's first run and one afterwards.
 	Samples int `toml:"samples" json:"samples,omitempty"`
 }
 
 // Check is a kind of readiness check. Every kind also requires the app's
-// listener, if it has one, to accept a connection.
+// listener to accept a connection, if [Manifest.AwaitsListener].
 type Check string
 
 // The readiness checks.
@@ -200,6 +208,10 @@ const (
 	CheckRedis      Check = "redis"    // the server has finished loading
 	CheckRunning    Check = "running"
 	CheckCommand    Check = "command" // Ready.Command exits 0
+
+	// These are for a service of a project, and need no listener.
+	CheckAuto Check = "auto" // one of its TCP ports answers, or it has gone quiet with none open
+	CheckExit Check = "exit" // it has exited with status 0
 )
 
 // Stop says how a launch is ended.

@@ -19,6 +19,8 @@ type Need struct {
 	Shared bool `toml:"shared" json:"shared"`
 	// As, unless empty, is the name by which this app knows the dependency.
 	As string `toml:"as" json:"as,omitempty"`
+	// Until is how far the dependency must have come before a launch of this app starts.
+	Until Until `toml:"until" json:"until,omitempty"`
 }
 
 // Name returns the name by which the app knows its dependency.
@@ -43,8 +45,12 @@ func (n Need) For(dependent name.Instance) name.Instance {
 
 func (m *Manifest) checkNeeds() error {
 	const list key = "needs"
-	if len(m.Needs) > MaxNeeds {
-		return list.errorf("has %d apps: keep at most %d", len(m.Needs), MaxNeeds)
+	most := MaxNeeds
+	if m.IsProject() {
+		most = MaxServices
+	}
+	if len(m.Needs) > most {
+		return list.errorf("has %d apps: keep at most %d", len(m.Needs), most)
 	}
 	for i, need := range m.Needs {
 		k := list.item(i)
@@ -53,7 +59,7 @@ func (m *Manifest) checkNeeds() error {
 		switch {
 		case badApp != nil || badName != nil:
 			return k.wrap(cmp.Or(badApp, badName))
-		case need.App == m.Name:
+		case need.App == m.Name || need.App == m.Project:
 			return k.errorf("has the app itself, which would be a cycle: remove it")
 		case slices.ContainsFunc(m.Needs[:i], func(other Need) bool { return other.Name() == need.Name() || other.App == need.App }):
 			return k.errorf("has %s twice: keep one", need.Name())

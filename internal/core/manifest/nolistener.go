@@ -1,5 +1,7 @@
 package manifest
 
+import "slices"
+
 // setNoListenerDefaults sets the defaults of an app that has no server for requests. No
 // request can wake such an app. So by default it sleeps only if a schedule or a TCP
 // connection can wake it, or if it is nothing but static files.
@@ -15,7 +17,7 @@ func (m *Manifest) setNoListenerDefaults(given lines) {
 		m.Deploy.Settle = 0
 	}
 	switch {
-	case given.has("sleep.idle") || len(m.TCP) > 0:
+	case given.has("sleep.idle") || len(m.TCP) > 0 || m.IsService():
 	case onlyFiles:
 		m.Sleep.Idle = minIdle
 	case len(m.Schedules) == 0:
@@ -31,6 +33,8 @@ func (m *Manifest) checkNoListener() error {
 	}
 	noUse := func(k key) error { return k.errorf("has no use %s: %s", with, remedy) }
 	switch {
+	case m.Serves() && (m.Ready.Check == CheckAuto || m.Ready.Check == CheckExit):
+		return key("ready.check").errorf(`is %q, which is for a service with no HTTP port: use another`, m.Ready.Check)
 	case m.Serves():
 		return nil
 	case m.Listen == ListenNone && len(m.Hosts) > 0:
@@ -47,7 +51,7 @@ func (m *Manifest) checkNoListener() error {
 		return noUse("handshake")
 	case len(m.TCP) > 0 && (m.Ready.Check == CheckHTTP || m.Ready.Check == CheckHTTPStrict):
 		return key("ready.check").errorf(`is %q: with no HTTP, use "tcp" or "command"`, m.Ready.Check)
-	case len(m.TCP) == 0 && m.Ready.Check != CheckRunning && m.Ready.Check != CheckCommand:
+	case len(m.TCP) == 0 && !slices.Contains([]Check{CheckRunning, CheckCommand, CheckAuto, CheckExit}, m.Ready.Check):
 		return key("ready.check").errorf(`is %.40q: %s, use "running" or "command"`, m.Ready.Check, with)
 	}
 	for i, s := range m.Schedules {

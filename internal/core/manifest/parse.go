@@ -81,6 +81,11 @@ func (m *Manifest) normalize(given lines) (err error) {
 	if !m.Serves() {
 		m.setNoListenerDefaults(given)
 	}
+	m.setProjectDefaults(given)
+	// The node does not see the traffic of these, so it has no proof that they are idle.
+	if (len(m.UDP) > 0 || m.Container.Network == HostNetwork && !m.Serves()) && !given.has("sleep.idle") {
+		m.Sleep.Idle = Never
+	}
 	m.Hosts, err = distinctHosts(m.Hosts)
 	return cmp.Or(err, m.normalizeRedirects(given))
 }

@@ -60,4 +60,6 @@ func (m *Manifest) ServesKeptFiles() bool {
 	})
 }
 
-func (m *Manifest) writesOutside() bool { return slices.ContainsFunc(m.Mounts, Mount.WritesOutside) }
+func (m *Manifest) writesOutside() bool {
+	return slices.ContainsFunc(m.Mounts, Mount.WritesOutside) || slices.ContainsFunc(m.Mounts, Mount.WritesToLender)
+}

@@ -9,7 +9,7 @@ import (
 	"strings"
 )
 
-const maxTCP = 20
+const maxTCP = 100
 
 // TCP is a port on which the app speaks something other than HTTP.
 type TCP struct {
@@ -40,6 +40,13 @@ func (t TCP) Address() (address netip.AddrPort, published bool) {
 // Listens reports whether the app's main process takes connections of any kind.
 func (m *Manifest) Listens() bool { return m.Serves() || len(m.TCP) > 0 }
 
+// AwaitsListener reports whether the app is ready only once its main listener accepts a connection. A service's
+// TCP ports may be those of an image that it shares with a web server, so they count only if its check asks for that.
+func (m *Manifest) AwaitsListener() bool {
+	isPortCheck := slices.Contains([]Check{CheckTCP, CheckPostgres, CheckRedis}, m.Ready.Check)
+	return m.Listens() && (!m.IsService() || m.Serves() || isPortCheck)
+}
+
 // MainListener returns the listener on which the main process's readiness is checked: its
 // HTTP listener if it serves HTTP, and otherwise its first TCP port.
 func (m *Manifest) MainListener() (_ Listen, fixedPort int) {
@@ -63,19 +70,38 @@ func (m *Manifest) FixedPort() int {
 
 func (m *Manifest) normalizeTCP(given lines) {
 	for i := range m.TCP {
-		t := &m.TCP[i]
-		switch host, port, hasHost := strings.Cut(t.Publish, ":"); {
-		case !hasHost && host != "":
-			t.Publish = "127.0.0.1:" + host
-		case host == "localhost":
-			t.Publish = "127.0.0.1:" + port
-		case hasHost && host == "":
-			t.Publish = "0.0.0.0:" + port
-		}
+		m.TCP[i].Publish = withAddress(m.TCP[i].Publish)
+	}
+	for i := range m.UDP {
+		m.UDP[i].Publish = withAddress(m.UDP[i].Publish)
 	}
 	if len(m.TCP) > 0 && !given.has("listen") && m.Port == 0 && (m.TCP[0].Port == 0 || m.IsContainer() || m.databaseCheck() != CheckTCP) {
 		m.Listen = ListenNone
 	}
+}
+
+// withAddress spells out the address in a value of publish.
+func withAddress(publish string) string {
+	switch host, port, hasHost := strings.Cut(publish, ":"); {
+	case !hasHost && host != "":
+		return "127.0.0.1:" + host
+	case host == "localhost":
+		return "127.0.0.1:" + port
+	case hasHost && host == "":
+		return "0.0.0.0:" + port
+	}
+	return publish
+}
+
+// Check returns the readiness check that suits the protocol which is usual on the port.
+func (t TCP) Check() Check {
+	switch t.Port {
+	case 5432:
+		return CheckPostgres
+	case 6379:
+		return CheckRedis
+	}
+	return CheckTCP
 }
 
 // databaseCheck chooses the readiness check for the first TCP port. PostgreSQL and Redis need
@@ -86,9 +112,11 @@ func (m *Manifest) databaseCheck() Check {
 		return slices.ContainsFunc(programs, func(word string) bool { return path.Base(word) == program })
 	}
 	switch {
-	case m.TCP[0].Port == 5432 || runs("postgres"):
+	case m.TCP[0].Check() != CheckTCP:
+		return m.TCP[0].Check()
+	case runs("postgres"):
 		return CheckPostgres
-	case m.TCP[0].Port == 6379 || runs("redis-server") || runs("valkey-server"):
+	case runs("redis-server") || runs("valkey-server"):
 		return CheckRedis
 	}
 	return CheckTCP

@@ -50,7 +50,7 @@ func suggest(table key, name string) string {
 		return `did you mean "` + meant.name + `"?`
 	case meant.table == "":
 		return meant.name + " belongs at the top, above the first [table]"
-	case slices.Contains([]key{"schedule", "worker", "mount", "static", "tcp", "redirect"}, meant.table):
+	case slices.Contains([]key{"schedule", "worker", "mount", "static", "tcp", "udp", "networks", "files", "redirect"}, meant.table):
 		return meant.name + " belongs under [[" + meant.table.String() + "]]"
 	case meant.table == "access.rate":
 		return meant.name + " belongs in rate = { ... }, under [access]"

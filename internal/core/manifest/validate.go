@@ -33,6 +33,7 @@ func (m *Manifest) validate(given lines) error {
 		checkCommand("command", m.Command),
 		checkCommand("build", m.Build),
 		checkChoice("listen", m.Listen, ListenPort, ListenUnix, ListenFD, ListenNone),
+		m.checkProject(),
 		m.checkContainer(),
 		m.checkNoListener(),
 		checkChoice("protocol", m.Protocol, HTTP, H2C),
@@ -43,7 +44,7 @@ func (m *Manifest) validate(given lines) error {
 		m.Env.validate(),
 		m.checkSettings(given),
 		m.Ready.validate(given),
-		checkChoice("stop.signal", m.Stop.Signal, stopSignals...),
+		m.checkStopSignal(),
 		checkDuration("stop.grace", m.Stop.Grace, 0, hour),
 		m.Deploy.validate(),
 		m.checkPlaces(),
@@ -66,7 +67,7 @@ func (m *Manifest) checkRequired() error {
 		return key("name").blame(err)
 	}
 	switch {
-	case m.HasMain() || len(m.Statics) > 0:
+	case m.HasMain() || len(m.Statics) > 0 || m.IsProject():
 		return nil
 	case m.Listen != ListenNone:
 		return key("command").errorf(`is missing: put a line like command = "./server --port $PORT" at the top`)
@@ -176,7 +177,7 @@ func (r *Ignore) validate(k key) error {
 
 func (r Ready) validate(given lines) error {
 	return cmp.Or(
-		checkChoice("ready.check", r.Check, CheckHTTP, CheckHTTPStrict, CheckTCP, CheckPostgres, CheckRedis, CheckRunning, CheckCommand),
+		checkChoice("ready.check", r.Check, CheckHTTP, CheckHTTPStrict, CheckTCP, CheckPostgres, CheckRedis, CheckRunning, CheckCommand, CheckAuto, CheckExit),
 		checkLocalPath("ready.path", r.Path),
 		r.checkCommand(),
 		checkDuration("ready.timeout", r.Timeout, millisecond, day),

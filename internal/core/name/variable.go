@@ -3,6 +3,7 @@ package name
 import (
 	"slices"
 	"strings"
+	"unicode"
 	"unicode/utf8"
 
 	"github.com/torpor-host/torpor/internal/core/fault"
@@ -14,9 +15,12 @@ const maxVariable = 128<<10 - 1
 // reserved lists the variables, besides TORPOR_*, that the node sets itself for a process.
 var reserved = []string{"PORT", "HOST", "SOCKET", "DATA_DIR", "HOME", "TMPDIR", "LISTEN_FDS", "LISTEN_PID"}
 
-// CheckProcessVariable refuses the variables that the node sets for a process.
-// An app in a container may set them.
+// CheckProcessVariable refuses the variables that the node sets for a process, and the names that its shell
+// would drop. An app in a container may set them.
 func CheckProcessVariable(key string) error {
+	if !isShellName(key) {
+		return fault.Invalid.Errorf("%.40q is not a variable name, except in a container: use letters, digits and underscores, and no digit first", key)
+	}
 	if slices.Contains(reserved, key) {
 		return fault.Invalid.Errorf("torpor sets %s itself: leave it out", key)
 	}
@@ -27,8 +31,8 @@ func CheckProcessVariable(key string) error {
 // variable, if so. The error never contains the value.
 func CheckVariable(key, value string) error {
 	switch {
-	case !isVariable(key):
-		return fault.Invalid.Errorf("%.40q is not a variable name: use letters, digits and underscores, and no digit first", key)
+	case key == "" || !utf8.ValidString(key) || strings.ContainsFunc(key, func(r rune) bool { return r == '=' || !unicode.IsPrint(r) }):
+		return fault.Invalid.Errorf("%.40q is not a variable name: use letters, digits and underscores", key)
 	case strings.HasPrefix(key, "TORPOR_"):
 		return fault.Invalid.Errorf("torpor sets %s itself: leave it out", key)
 	case strings.ContainsRune(value, 0) || !utf8.ValidString(value):
@@ -39,7 +43,7 @@ func CheckVariable(key, value string) error {
 	return nil
 }
 
-func isVariable(s string) bool {
+func isShellName(s string) bool {
 	if s == "" || '0' <= s[0] && s[0] <= '9' {
 		return false
 	}

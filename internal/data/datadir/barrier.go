@@ -39,7 +39,7 @@ type Barrier struct {
 
 // Barrier returns the barrier of a launch that is using its data, or nil if the launch needs none.
 func (l *Launches) Barrier(r catalog.Resolved) *Barrier {
-	if !isDurable(r) && len(r.Release.Manifest.Needs) == 0 {
+	if !isDurable(r) && len(r.Release.Manifest.Needs) == 0 && !r.Release.Manifest.IsService() {
 		return nil
 	}
 	return &Barrier{scheduler: l.scheduler, launch: r, since: time.Now()}
@@ -53,27 +53,39 @@ func (b *Barrier) covered() []*catalog.Instance {
 	if isDurable(b.launch) {
 		all = append(all, b.launch.Instance)
 	}
-	return b.addDependencies(all, b.launch, isDurable(b.launch), maxNeedDepth)
+	visited := make(map[visit]bool)
+	if project, exists := b.scheduler.records.catalog.ProjectOf(b.launch); exists && project.ID != b.launch.ID {
+		all = b.add(all, project, isDurable(b.launch), visited) // A service can write through any other.
+	}
+	return b.addDependencies(all, b.launch, isDurable(b.launch), visited)
 }
 
-// maxNeedDepth ends the search for dependencies, in case two releases need each other's apps.
-const maxNeedDepth = 16
+// visit is a step in the search for dependencies. Each is taken once, even if two releases need each other's apps.
+type visit struct {
+	instance  name.ID
+	isDurable bool // a durable instance needs it
+}
 
-func (b *Barrier) addDependencies(all []*catalog.Instance, r catalog.Resolved, durable bool, depth int) []*catalog.Instance {
-	rs := b.scheduler.records
+func (b *Barrier) addDependencies(all []*catalog.Instance, r catalog.Resolved, durable bool, visited map[visit]bool) []*catalog.Instance {
 	for _, need := range r.Release.Manifest.Needs {
-		needed, exists := rs.catalog.Resolve(need.For(r.Name))
-		if !exists || depth == 0 {
-			continue
+		if needed, exists := b.scheduler.records.catalog.Resolve(need.For(r.Name)); exists {
+			all = b.add(all, needed, durable, visited)
 		}
-		needed = rs.asRunning(needed)
-		isListed := slices.ContainsFunc(all, func(i *catalog.Instance) bool { return i.ID == needed.ID })
-		if !isListed && (isDurable(needed) || durable && replicates(needed)) {
-			all = append(all, needed.Instance)
-		}
-		all = b.addDependencies(all, needed, durable || isDurable(needed), depth-1)
 	}
 	return all
+}
+
+func (b *Barrier) add(all []*catalog.Instance, needed catalog.Resolved, durable bool, visited map[visit]bool) []*catalog.Instance {
+	if visited[visit{needed.ID, durable}] {
+		return all
+	}
+	visited[visit{needed.ID, durable}] = true
+	needed = b.scheduler.records.asRunning(needed)
+	isListed := slices.ContainsFunc(all, func(i *catalog.Instance) bool { return i.ID == needed.ID })
+	if !isListed && (isDurable(needed) || durable && replicates(needed)) {
+		all = append(all, needed.Instance)
+	}
+	return b.addDependencies(all, needed, durable || isDurable(needed), visited)
 }
 
 // asRunning returns an instance with the release that it runs, if it is running.

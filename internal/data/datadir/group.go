@@ -48,6 +48,9 @@ func (gs *Groups) GroupOf(r catalog.Resolved, others ...name.Release) Group {
 			if mount.WritesOutside() {
 				g.uncover("the mount " + mount.Source)
 			}
+			if mount.WritesToLender() && !r.Release.Manifest.IsProject() {
+				g.uncover(fmt.Sprintf("%s in the data of %s", mount.Source, mount.App))
+			}
 		}
 		for _, need := range m.Needs {
 			dependency, exists := gs.catalog.Resolve(need.For(n))
@@ -62,6 +65,11 @@ func (gs *Groups) GroupOf(r catalog.Resolved, others ...name.Release) Group {
 	}
 	for _, m := range manifests {
 		visit(r.Name, m)
+	}
+	for _, borrower := range gs.catalog.Borrowers(r) {
+		if !seen[borrower.Name] && slices.ContainsFunc(borrower.Release.Manifest.Mounts, manifest.Mount.WritesToLender) {
+			g.uncover(fmt.Sprintf("what %s writes to its data", borrower.Name))
+		}
 	}
 	for _, dependency := range slices.Backward(needed) {
 		if other := gs.otherDependent(dependency.Name, g); other != "" {

@@ -70,7 +70,7 @@ func (s *Stager) Blank(ctx context.Context, r catalog.Resolved) (Staged, error) 
 // KeepsOwners reports whether an instance's files have individual owners that the node can set: the instance is
 // a container and the node is root. Otherwise all of the files belong to the instance's user.
 func KeepsOwners(r catalog.Resolved) bool {
-	return os.Geteuid() == 0 && r.Release.Manifest.IsContainer()
+	return os.Geteuid() == 0 && r.Release.Manifest.HasContainerData()
 }
 
 func (s *Stager) stageFiles(ctx context.Context, r catalog.Resolved, fill func(dir string) (owned bool, _ error)) (st Staged, err error) {
@@ -79,7 +79,7 @@ func (s *Stager) stageFiles(ctx context.Context, r catalog.Resolved, fill func(d
 		return Staged{}, err
 	}
 	owned, err := fill(st.Dir)
-	if err == nil && !owned && r.Release.Manifest.IsContainer() {
+	if err == nil && !owned && r.Release.Manifest.HasContainerData() {
 		err = s.workspace.ReadyForContainer(r.Instance, st.seed)
 	}
 	if err != nil {
@@ -136,7 +136,7 @@ func (s *Stager) stage(ctx context.Context, r catalog.Resolved, repo *snapshot.R
 	if st.seed, st.Dir, err = s.workspace.NewSeed(ctx, st.app); err != nil {
 		return Staged{}, err
 	}
-	owners := os.Geteuid() == 0 && r.Release.Manifest.IsContainer()
+	owners := os.Geteuid() == 0 && r.Release.Manifest.HasContainerData()
 	st.At, err = repo.RestoreStreamed(ctx, point, st.Dir, owners)
 	st.FilesAt = st.At
 	if err == nil && st.At.IsZero() {
@@ -154,7 +154,7 @@ func (s *Stager) stageCopy(ctx context.Context, r catalog.Resolved, repo *snapsh
 	if point.Copy != nil {
 		st.At, st.FilesAt = point.Copy.At, point.Copy.At
 		err = repo.Restore(ctx, *point.Copy, st.Dir, owners)
-	} else if r.Release.Manifest.IsContainer() {
+	} else if r.Release.Manifest.HasContainerData() {
 		err = s.workspace.ReadyForContainer(r.Instance, st.seed)
 	}
 	restored := make(map[string]bool)

@@ -83,7 +83,7 @@ func (l *logs) follow(ctx context.Context, at string, info fs.FileInfo) (pageSiz
 // userFor returns the user that the agent runs as. That is the app's user, except that a container
 // chooses its files' owners, so a node that is root uses the database's owner.
 func (l *logs) userFor(info fs.FileInfo) *runner.User {
-	if os.Geteuid() != 0 || !l.instance.Release.Manifest.IsContainer() {
+	if os.Geteuid() != 0 || !l.instance.Release.Manifest.HasContainerData() {
 		return l.user
 	}
 	file := snapshot.Describe("", info)

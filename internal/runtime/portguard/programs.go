@@ -41,6 +41,7 @@ const (
 	tcpCopySize = 16
 	ipCopy      = -40
 	endpointKey = -48 // where the filter builds an [endpoint]
+	projectCopy = -56 // the number of the listening instance's project, for which no register is left
 )
 
 // These registers survive a call.
@@ -121,6 +122,8 @@ func readAdmission() asm.Instructions {
 		asm.LoadMem(asm.R1, asm.R0, openOffset, asm.DWord),
 		asm.JNE.Imm(asm.R1, 0, pass),
 		asm.LoadMem(own, asm.R0, instanceOffset, asm.DWord),
+		asm.LoadMem(asm.R1, asm.R0, projectOffset, asm.DWord),
+		asm.StoreMem(asm.RFP, projectCopy, asm.R1, asm.DWord),
 		asm.LoadMem(bridge, asm.R0, bridgeOffset, asm.Word),
 		asm.LoadMem(mask, asm.R0, maskOffset, asm.Word),
 	}
@@ -213,6 +216,9 @@ func judge(attempts *ebpf.Map) asm.Instructions {
 		asm.Add.Imm(asm.R2, tcpCopy),
 		asm.FnMapLookupElem.Call(),
 		asm.JEq.Imm(asm.R0, 0, "no app"),
+		asm.LoadMem(asm.R1, asm.R0, 0, asm.DWord),
+		asm.LoadMem(asm.R2, asm.RFP, projectCopy, asm.DWord),
+		asm.JEq.Reg(asm.R1, asm.R2, pass),
 	}
 	for i := range int16(len(reachable{})) {
 		fromApp = append(fromApp, asm.LoadMem(asm.R1, asm.R0, 8*i, asm.DWord), asm.JEq.Reg(asm.R1, own, pass))

@@ -16,7 +16,7 @@ import (
 	"github.com/torpor-host/torpor/internal/runtime/runner"
 )
 
-// reachable lists the instances that a launch may connect to: its own instance,
+// reachable lists the instances that a launch may connect to: its own instance or its project,
 // and then its dependencies. Unused entries are zero.
 type reachable [1 + manifest.MaxNeeds]uint64
 
@@ -27,6 +27,7 @@ type admission struct {
 	// An IPv4 address is on a container's bridge if, with Mask applied, it equals Bridge. Both are in network order.
 	Bridge, Mask [4]byte
 	Open         uint64 // 1 to admit anyone
+	Project      uint64 // the instance's project, or the instance again if it has none
 }
 
 // rule has a launch's settings, in the layout that the programs read.
@@ -42,6 +43,7 @@ const (
 	bridgeOffset    = int16(unsafe.Offsetof(admission{}.Bridge))
 	maskOffset      = int16(unsafe.Offsetof(admission{}.Mask))
 	openOffset      = int16(unsafe.Offsetof(admission{}.Open))
+	projectOffset   = int16(unsafe.Offsetof(admission{}.Project))
 	reachableOffset = int32(unsafe.Offsetof(rule{}.Reachable))
 )
 
@@ -57,7 +59,11 @@ func (g *Guard) ruleFor(r runner.Reach, gateway netip.Addr) (rule, error) {
 	var made rule
 	made.Admission.Instance = g.identify(r.Instance)
 	made.Admission.Bridge = [4]byte{255, 255, 255, 255} // With a mask of zeros, no address matches.
-	made.Reachable[0] = made.Admission.Instance
+	made.Admission.Project = made.Admission.Instance
+	if r.Project != "" {
+		made.Admission.Project = g.identify(r.Project)
+	}
+	made.Reachable[0] = made.Admission.Project
 	for i, needed := range r.Needs {
 		made.Reachable[1+i] = g.identify(needed)
 	}

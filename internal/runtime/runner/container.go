@@ -19,7 +19,10 @@ type Container struct {
 	Devices    []string
 	ShmSize    int64
 	Peers      []Peer
-	WorkingDir string // empty for the image's default
+	Networks   []Network
+	Options    manifest.Options
+	UDP        []manifest.UDP // the ports that a server publishes
+	WorkingDir string         // empty for the image's default
 	// PlainAddress passes the address to listen on in HOST and PORT, instead of TORPOR_HOST and TORPOR_PORT.
 	PlainAddress bool
 }
@@ -37,6 +40,7 @@ type Peer struct {
 	Name string
 	// Instance is the instance whose servers the name resolves to. Zero means the node.
 	Instance name.ID
+	Network  Network // where that instance's servers are
 }
 
 // Enterer is a [Launch] with its own files and network, so a check command must run inside it.

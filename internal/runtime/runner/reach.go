@@ -8,6 +8,9 @@ type Reach struct {
 	// Instance is the launch's instance, whose launches may all connect to each other.
 	// It is empty for a launch that has no instance, such as a build.
 	Instance name.Instance
+	// Project, unless empty, is the instance's project. The guard lets its services connect to
+	// each other, and leaves it to the project's networks to keep some of them apart.
+	Project name.Instance
 	// Needs lists the other instances that the launch may connect to.
 	Needs []name.Instance
 	// Open lets anyone connect to the launch.

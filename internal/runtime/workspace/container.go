@@ -1,6 +1,7 @@
 package workspace
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -10,6 +11,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/torpor-host/torpor/internal/core/fault"
 	"github.com/torpor-host/torpor/internal/core/manifest"
 	"github.com/torpor-host/torpor/internal/runtime/runner"
 	"github.com/torpor-host/torpor/internal/store/catalog"
@@ -21,22 +23,51 @@ func (w *Workspace) container(r catalog.Resolved) (*runner.Container, error) {
 	c := &runner.Container{
 		Image: r.Release.Image, Entrypoint: m.Entrypoint, User: m.User, Devices: m.Devices, ShmSize: m.ShmSize.Bytes(),
 		Launches: m.Scale.Max + len(m.Workers), WorkingDir: m.WorkingDir, PlainAddress: m.ForcesPlainEnv(),
+		Networks: runner.Networks(m, r.Name), Options: m.Container,
 		Mounts: []runner.Mount{{Source: filepath.Dir(w.cfg.ContainerSocket), Target: manifest.ContainerControl, ReadOnly: true}},
 	}
-	if err := errors.Join(w.checkDevices(m), makeOpenDir(data)); err != nil {
+	if r.Name.IsDefault() {
+		c.UDP = m.UDP
+	}
+	if err := errors.Join(w.checkPowers(m), makeOpenDir(data)); err != nil {
 		return nil, err
 	}
-	if !slices.ContainsFunc(m.Mounts, func(mount manifest.Mount) bool { return mount.Target == manifest.ContainerData }) {
+	isAtData := func(mount manifest.Mount) bool { return mount.Target == manifest.ContainerData }
+	if !slices.ContainsFunc(m.Mounts, isAtData) && !m.Container.HasTmpfs(manifest.ContainerData) {
 		c.Mounts = append(c.Mounts, runner.Mount{Source: data, Target: manifest.ContainerData, Populate: true})
 	}
 	for _, mount := range m.Mounts {
-		source, err := w.sourceOf(data, mount)
-		if err != nil {
-			return nil, err
+		if mount.App == "" {
+			if err := w.addMount(c, data, mount); err != nil {
+				return nil, err
+			}
 		}
-		c.Mounts = append(c.Mounts, runner.Mount{Source: source, Target: mount.Target.Path(), ReadOnly: mount.ReadOnly, Populate: !mount.IsOutside()})
 	}
 	return c, nil
+}
+
+// addBorrowed adds the mounts that are in other instances' data directories.
+func (w *Workspace) addBorrowed(c *runner.Container, m *manifest.Manifest, lenders []catalog.Resolved) error {
+	for _, mount := range m.Mounts {
+		if mount.App == "" {
+			continue
+		}
+		n := slices.IndexFunc(lenders, func(lender catalog.Resolved) bool { return lender.Name.App() == mount.App })
+		if n < 0 {
+			return fmt.Errorf("it mounts data of %s, which is not at hand", mount.App)
+		}
+		data := w.DataDir(lenders[n].Name, lenders[n].ID)
+		if err := cmp.Or(makeOpenDir(data), w.addMount(c, data, mount)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (w *Workspace) addMount(c *runner.Container, data string, mount manifest.Mount) error {
+	source, err := w.sourceOf(data, mount)
+	c.Mounts = append(c.Mounts, runner.Mount{Source: source, Target: mount.Target.Path(), ReadOnly: mount.ReadOnly, Populate: !mount.IsOutside() && !mount.NoCopy})
+	return err
 }
 
 // addContainerEnv adds the variables that are paths in a container.
@@ -83,6 +114,9 @@ func (w *Workspace) sourceOf(data string, mount manifest.Mount) (string, error) 
 	source := data
 	for step := range strings.SplitSeq(path.Clean(mount.Source), "/") {
 		source = filepath.Join(source, step)
+		if info, err := os.Lstat(source); err == nil && info.Mode().IsRegular() && mount.NoCopy && source == filepath.Join(data, mount.Source) {
+			break
+		}
 		if err := makeOpenDir(source); err != nil {
 			return "", fmt.Errorf("prepare %s in the data directory: %w", mount.Source, err)
 		}
@@ -105,12 +139,17 @@ func makeOpenDir(dir string) error {
 	}
 }
 
-// checkDevices refuses a device that --allow-mount does not cover.
-func (w *Workspace) checkDevices(m *manifest.Manifest) error {
+// checkPowers refuses each device and each power that the node does not allow.
+func (w *Workspace) checkPowers(m *manifest.Manifest) (err error) {
 	for _, device := range m.Devices {
-		if _, err := w.allowedSource(device); err != nil {
-			return fmt.Errorf("devices has %s, which needs the same permission as a mount: %w", device, err)
+		if _, refusal := w.allowedSource(device); refusal != nil {
+			err = errors.Join(err, fmt.Errorf("devices has %s, which needs the same permission as a mount: %w", device, refusal))
 		}
 	}
-	return nil
+	for _, power := range m.Container.Powers() {
+		if !slices.Contains(w.cfg.AllowPowers, power) {
+			err = errors.Join(err, fault.Invalid.Errorf("%s is not allowed on this node: start it with `--allow-power %[1]s`", power))
+		}
+	}
+	return err
 }

@@ -56,7 +56,7 @@ func hasFile(dir, except string, left *int) bool {
 // directories that the node creates for every launch.
 func (w *Workspace) IsIntact(r catalog.Resolved) bool {
 	made := w.DataDir(r.Name, r.ID)
-	if !r.Release.Manifest.IsContainer() {
+	if !r.Release.Manifest.HasContainerData() {
 		made = filepath.Join(made, homeDir)
 	}
 	_, err := os.Lstat(made)

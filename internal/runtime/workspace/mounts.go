@@ -15,13 +15,14 @@ import (
 	"github.com/torpor-host/torpor/internal/runtime/runner"
 )
 
-// CheckMounts refuses a manifest with a mount that the node does not allow. It returns a warning for
-// each mount that the app's user seems unable to use, or that a preview could write to.
+// CheckMounts refuses each of a manifest's mounts and powers that the node does not allow. It returns a warning
+// for each mount that the app's user seems unable to use, or that a preview could write to.
 func (w *Workspace) CheckMounts(ctx context.Context, m *manifest.Manifest, preview bool) (warnings []string, _ error) {
 	user, err := w.userOf(ctx, m.Name, preview)
-	if err := errors.Join(err, w.checkDevices(m)); err != nil {
+	if err != nil {
 		return nil, err
 	}
+	refusals := w.checkPowers(m)
 	for _, mount := range m.Mounts {
 		if !mount.IsOutside() {
 			continue
@@ -29,14 +30,14 @@ func (w *Workspace) CheckMounts(ctx context.Context, m *manifest.Manifest, previ
 		source, err := w.allowedSource(mount.Source)
 		switch {
 		case err != nil:
-			return nil, err
+			refusals = errors.Join(refusals, err)
 		case preview && !mount.ReadOnly:
 			warnings = append(warnings, fmt.Sprintf("the preview shares %s with the app's other instances, and may write to it", mount.Source))
 		case user != nil && !m.IsContainer() && !isOpenTo(source, *user, !mount.ReadOnly):
 			warnings = append(warnings, fmt.Sprintf("the modes of %s keep out the app's user; `setfacl -R -m u:%d:rwX %[1]s` lets it in", source, user.UID))
 		}
 	}
-	return warnings, nil
+	return warnings, refusals
 }
 
 // readOnlyMounts returns the real paths of the read-only mounts. It checks every mount again,

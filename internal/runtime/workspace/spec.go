@@ -30,10 +30,13 @@ func (e environment) list() []string {
 }
 
 // Server returns the spec of an instance's server, without a label. It creates
-// the instance's data directory and view if they are missing.
-func (w *Workspace) Server(ctx context.Context, r catalog.Resolved) (runner.Spec, error) {
+// the instance's data directory and view if they are missing. lenders has the instances in whose data the instance has mounts.
+func (w *Workspace) Server(ctx context.Context, r catalog.Resolved, lenders ...catalog.Resolved) (runner.Spec, error) {
 	m := r.Release.Manifest
 	spec, err := w.baseSpec(ctx, r)
+	if err == nil {
+		err = w.addBorrowed(spec.Container, m, lenders)
+	}
 	if err != nil {
 		return runner.Spec{}, err
 	}
@@ -71,7 +74,7 @@ func (w *Workspace) Server(ctx context.Context, r catalog.Resolved) (runner.Spec
 // Reach returns who may connect to an instance's launches, and which instances the launches may connect to.
 func Reach(r catalog.Resolved) runner.Reach {
 	m := r.Release.Manifest
-	reach := runner.Reach{Instance: r.Name, Open: m.Network == manifest.NetworkHost}
+	reach := runner.Reach{Instance: r.Name, Project: m.ProjectOf(r.Name), Open: m.Network == manifest.NetworkHost || m.Container.Network == manifest.HostNetwork}
 	for _, need := range m.Needs {
 		reach.Needs = append(reach.Needs, need.For(r.Name))
 	}
@@ -83,6 +86,9 @@ func (w *Workspace) baseSpec(ctx context.Context, r catalog.Resolved) (spec runn
 	user, err := w.userOf(ctx, r.Name.App(), r.IsPreview())
 	if err != nil {
 		return spec, err
+	}
+	if r.Release.Manifest.IsProject() {
+		return spec, makeOpenDir(w.DataDir(r.Name, r.ID))
 	}
 	if r.Release.Manifest.IsContainer() {
 		spec.Container, err = w.container(r)

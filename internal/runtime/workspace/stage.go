@@ -30,7 +30,7 @@ func (w *Workspace) NewSeed(ctx context.Context, app name.App) (name.ID, string,
 func (w *Workspace) ReplaceData(ctx context.Context, r catalog.Resolved, id name.ID) error {
 	seed, data := w.seedDir(r.Name.App(), id), w.DataDir(r.Name, r.ID)
 	user, err := w.userOf(ctx, r.Name.App(), r.IsPreview())
-	if err == nil && !r.Release.Manifest.IsContainer() { // A container's files keep their own owners.
+	if err == nil && !r.Release.Manifest.HasContainerData() { // A container's files keep their own owners.
 		err = errors.Join(fstree.Chown(seed, ownerOf(user)), os.Chmod(seed, 0o700))
 	}
 	if err = errors.Join(err, fstree.Sync(seed), context.Cause(ctx)); err != nil {

@@ -27,6 +27,7 @@ import (
 
 	"golang.org/x/sync/singleflight"
 
+	"github.com/torpor-host/torpor/internal/core/manifest"
 	"github.com/torpor-host/torpor/internal/core/name"
 	"github.com/torpor-host/torpor/internal/runtime/runner"
 	"github.com/torpor-host/torpor/internal/store/keys"
@@ -53,6 +54,7 @@ type Config struct {
 	// ContainerSocket is a second control socket, alone in its directory so that containers can mount it.
 	ContainerSocket string
 	AllowMounts     []string // the directories that mounts may be in
+	AllowPowers     []manifest.Power
 	// InPlace, unless nil, is used instead of every release's directory and the clean environment.
 	InPlace *InPlace
 }

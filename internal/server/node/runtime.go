@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/torpor-host/torpor/internal/core/manifest"
 	"github.com/torpor-host/torpor/internal/runtime/runner/docker"
 	"github.com/torpor-host/torpor/internal/runtime/runner/process"
 	"github.com/torpor-host/torpor/internal/runtime/workspace"
@@ -14,6 +15,7 @@ import (
 type RuntimeConfig struct {
 	AppPath     string
 	AllowMounts []string
+	AllowPowers []manifest.Power
 	RunAsSelf   bool
 	NoCgroups   bool
 }
@@ -25,7 +27,7 @@ func (n *Node) openRuntime(ctx context.Context) (err error) {
 	cfg := workspace.Config{
 		Dir: n.state.Apps(), Keys: n.state.Keys, Site: n.site,
 		Path: n.cfg.AppPath, ControlSocket: n.appSocket, ContainerSocket: n.containerSocket,
-		InPlace: n.cfg.InPlace, AllowMounts: n.cfg.AllowMounts,
+		InPlace: n.cfg.InPlace, AllowMounts: n.cfg.AllowMounts, AllowPowers: n.cfg.AllowPowers,
 	}
 	if n.cfg.isolates() {
 		if cfg.Users, err = workspace.LoadUsers(ctx, n.journal); err != nil {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/torpor-host/torpor/internal/cluster/rpc"
 	"github.com/torpor-host/torpor/internal/core/gate"
+	"github.com/torpor-host/torpor/internal/core/name"
 	"github.com/torpor-host/torpor/internal/ingress/tcp"
 	"github.com/torpor-host/torpor/internal/runtime/runner"
 	"github.com/torpor-host/torpor/internal/server/api"
@@ -31,6 +32,7 @@ func (n *Node) supervise(ctx context.Context) error {
 	n.connections.TrustedProxies = n.cfg.TrustedProxies
 	n.closers = append(n.closers, n.connections)
 	broker := needs.New(needs.Config{
+		Catalog: n.catalog, IsRunning: func(id name.ID) bool { return n.launcher.IsRunning(id) },
 		Node: n.state.Node, Server: n.connections, Guard: n.processes.Guard(), Gateway: n.containers.Gateway, AwaitNode: n.awaitDependencyParts,
 	})
 	if err := n.startSupervisor(ctx, broker); err != nil {

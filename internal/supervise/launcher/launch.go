@@ -4,11 +4,13 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/torpor-host/torpor/internal/core/lifecycle"
 	"github.com/torpor-host/torpor/internal/core/manifest"
 	"github.com/torpor-host/torpor/internal/runtime/runner"
+	"github.com/torpor-host/torpor/internal/store/catalog"
 	"github.com/torpor-host/torpor/internal/supervise/needs"
 	"github.com/torpor-host/torpor/internal/supervise/supervisor"
 )
@@ -39,6 +41,9 @@ type launch struct {
 	barrier   barrier          // nil if nothing that the launch sends has to wait for the bucket
 	untrack   func()           // takes the launch off the meter; may be called twice
 	limits    *manifest.Limits // the limits that the launch was last given; nil if they are unknown
+
+	lenders  []catalog.Resolved // the instances in whose data directories a service has mounts
+	wasReady atomic.Bool        // wasReady means that a server has passed its readiness check.
 
 	// infraError means that the launch never ran because its files or its data could not be fetched.
 	infraError bool
@@ -98,6 +103,7 @@ func (p *launch) adopt(running runner.Launch, r role) {
 	p.lease = lease
 	p.freezer.adopt()
 	p.unuseData = p.cfg.Data.Adopt(p.Resolved)
+	lendersErr := p.adoptLenders()
 	p.setBarrier()
 	unpinRelease := p.cfg.ReleaseCache.Pin(p.Resolved.Release)
 	p.launcher.work.Go(func() {
@@ -105,7 +111,7 @@ func (p *launch) adopt(running runner.Launch, r role) {
 		defer unpinRelease()
 		defer p.stop()
 		defer p.dropNeeds()
-		err := errors.Join(reopenErr, p.cfg.Needs.Resume(p.wanted, p.Resolved, lease))
+		err := errors.Join(reopenErr, lendersErr, p.cfg.Needs.Join(p.wanted, p.Resolved), p.cfg.Needs.Resume(p.wanted, p.Resolved, lease))
 		if err != nil && p.wanted.Err() == nil {
 			p.cfg.Log.Warn("a launch may be cut off from its dependencies; restart it", "instance", p.Label.Instance, "error", err)
 		}

@@ -28,11 +28,13 @@ import (
 	"github.com/torpor-host/torpor/internal/supervise/supervisor"
 	"github.com/torpor-host/torpor/internal/supervise/timers"
 	"github.com/torpor-host/torpor/internal/sys/reserve"
+	"github.com/torpor-host/torpor/internal/sys/wait"
 )
 
 // Workspace has the releases' files, and says how to run them.
 type Workspace interface {
-	Server(context.Context, catalog.Resolved) (runner.Spec, error)
+	Server(_ context.Context, r catalog.Resolved, lenders ...catalog.Resolved) (runner.Spec, error)
+	CopyFiles(project catalog.Resolved) (conflicts []string, _ error)
 	Prepare(context.Context, catalog.Resolved) error
 	ReleaseDir(name.App, name.ID) string
 }
@@ -101,14 +103,18 @@ type Launcher struct {
 	detach    context.CancelFunc
 	detaching sync.RWMutex // detaching is taken before any instance's lock.
 
-	mu       sync.Mutex // guards the rest
-	stopping map[name.ID]bool
-	running  map[name.ID]map[*launch]bool // running has the launches that have spawned, by instance.
+	projectPauses wait.Locks // by project; see [Launcher.Pause]
+	portless      sync.Map   // portless maps an instance's ID to that of its release, if that was found to open no port. See service.go.
+
+	mu        sync.Mutex // guards the rest
+	stopping  map[name.ID]bool
+	running   launchSets // running has the launches that have spawned, by instance.
+	borrowing launchSets // borrowing has those launches again, by each other instance whose data they mount.
 }
 
 // New returns a launcher.
 func New(cfg Config) *Launcher {
-	l := &Launcher{cfg: cfg, stopping: make(map[name.ID]bool), running: make(map[name.ID]map[*launch]bool)}
+	l := &Launcher{cfg: cfg, stopping: make(map[name.ID]bool), running: make(launchSets), borrowing: make(launchSets)}
 	l.pageOuts = make(chan struct{}, maxPageOuts)
 	l.restarts = make(chan struct{}, maxRestarts)
 	l.attached, l.detach = context.WithCancel(context.Background())
@@ -181,6 +187,7 @@ func (l *Launcher) DropCache(id name.ID) error {
 
 // Forget implements [supervisor.Launcher].
 func (l *Launcher) Forget(id name.ID) error {
+	l.portless.Delete(id)
 	if err := l.DropCache(id); err != nil {
 		return err
 	}

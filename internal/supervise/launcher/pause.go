@@ -11,20 +11,36 @@ import (
 
 // register lets [Launcher.Pause] and measurements find a launch that has spawned, until unregister is called.
 func (l *Launcher) register(p *launch) (unregister func()) {
-	id := p.Resolved.ID
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.running[id] == nil {
-		l.running[id] = make(map[*launch]bool)
+	l.running.add(p.Resolved.ID, p)
+	for _, lender := range p.lenders {
+		l.borrowing.add(lender.ID, p)
 	}
-	l.running[id][p] = true
 	return func() {
 		l.mu.Lock()
 		defer l.mu.Unlock()
-		delete(l.running[id], p)
-		if len(l.running[id]) == 0 {
-			delete(l.running, id)
+		l.running.remove(p.Resolved.ID, p)
+		for _, lender := range p.lenders {
+			l.borrowing.remove(lender.ID, p)
 		}
+	}
+}
+
+// launchSets has a set of launches for each of some instances.
+type launchSets map[name.ID]map[*launch]bool
+
+func (sets launchSets) add(instance name.ID, p *launch) {
+	if sets[instance] == nil {
+		sets[instance] = make(map[*launch]bool)
+	}
+	sets[instance][p] = true
+}
+
+func (sets launchSets) remove(instance name.ID, p *launch) {
+	delete(sets[instance], p)
+	if len(sets[instance]) == 0 {
+		delete(sets, instance)
 	}
 }
 
@@ -35,11 +51,24 @@ func (l *Launcher) launchesOf(instance name.ID) []*launch {
 	return slices.Collect(maps.Keys(l.running[instance]))
 }
 
-// Pause freezes every launch of an instance until resume is called, so that a copy of the data is consistent.
+// usersOf returns the launches that may write to an instance's data: its own, and those of the services that mount it.
+func (l *Launcher) usersOf(instance name.ID) []*launch {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return slices.AppendSeq(slices.Collect(maps.Keys(l.running[instance])), maps.Keys(l.borrowing[instance]))
+}
+
+// Pause freezes every launch that uses an instance's data until resume is called, so that a copy of the data is consistent.
 // Requests wait in the launches' sockets meanwhile. Calls for one instance must not overlap.
 func (l *Launcher) Pause(instance name.ID) (resume func(), err error) {
-	launches := l.launchesOf(instance)
+	launches := l.usersOf(instance)
+	unlock := func() {}
+	if n := slices.IndexFunc(launches, func(p *launch) bool { return p.manifest().IsService() }); n >= 0 {
+		// A service may write to several instances' data, and the end of one pause would thaw it in the middle of another.
+		unlock = l.projectPauses.Lock(l.cfg.Needs.ProjectID(launches[n].Resolved))
+	}
 	resume = func() {
+		defer unlock()
 		for _, p := range launches {
 			if p.freezer.unfreeze(&p.freezer.forCopy) != nil {
 				p.freezer.thaw(&p.freezer.forCopy)
@@ -58,7 +87,7 @@ func (l *Launcher) Pause(instance name.ID) (resume func(), err error) {
 
 // Mappings returns the files that an instance's launches can write through memory.
 func (l *Launcher) Mappings(instance name.ID) (all []runner.Mapping) {
-	for _, p := range l.launchesOf(instance) {
+	for _, p := range l.usersOf(instance) {
 		if mapper, ok := p.running.(runner.Mapper); ok {
 			all = append(all, mapper.Mappings()...)
 		}

@@ -47,7 +47,7 @@ func (p *prober) check() probe.Probe {
 		Ready: m.Ready, Protocol: m.Protocol, Scheme: s.cfg.Site.Scheme(), Host: s.cfg.Site.Authority(s.Resolved),
 		Run: s.commandBeside(m.Ready.Command),
 	}
-	if m.Listens() {
+	if m.AwaitsListener() {
 		check.Dial = tcp.ForChecks(m, s.running.Dial)
 	}
 	return check
@@ -78,6 +78,9 @@ func (p *prober) probe(ask lifecycle.Probe) {
 	_ = s.freezer.awaitThawed(ctx) // If time runs out here, the check below reports the timeout.
 	status, err := p.awaitReady(ctx, check)
 	defer s.freeSlot()
+	if m.IsService() && s.hasExited() {
+		return // The exit decides.
+	}
 	if wrongPort, ok := errors.AsType[wrongPortError](err); ok {
 		s.fail(wrongPort.Error(), false)
 		return
@@ -91,7 +94,7 @@ func (p *prober) probe(ask lifecycle.Probe) {
 		return
 	}
 	p.warnOfClientError(check, status)
-	s.Report(lifecycle.Ready{Launch: s.Label.ID})
+	s.reportReady()
 }
 
 // warnOnceFailingFor returns a function to call with each failed check. Once the checks have
@@ -121,7 +124,13 @@ type wrongPortError struct{ error }
 // awaitReady is [probe.Probe.Await], except that it gives up early if the server listens on the wrong port.
 func (p *prober) awaitReady(ctx context.Context, check probe.Probe) (status int, err error) {
 	s := p.server
-	if check.Dial == nil {
+	switch {
+	case check.Check == manifest.CheckAuto:
+		return 0, p.awaitAnyPort(ctx)
+	case check.Check == manifest.CheckExit: // The exit is reported elsewhere.
+		<-ctx.Done()
+		return 0, errors.New("it had not exited")
+	case check.Dial == nil:
 		return check.Await(ctx)
 	}
 	ctx, cancel := context.WithCancelCause(ctx)

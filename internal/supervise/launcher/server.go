@@ -65,7 +65,7 @@ func (s *server) spawn(spec runner.Spec) (_ runner.Launch, err error) {
 	if err := s.awaitRecorded(); err != nil {
 		return nil, err
 	}
-	if !s.manifest().HasMain() {
+	if !s.manifest().HasMain() || s.IsCompleted {
 		return noServer{label: s.Label}, s.Permit()
 	}
 	// A server with no listener may finish. Its exit status is kept, so that a successor does not take that for a crash.
@@ -75,7 +75,7 @@ func (s *server) spawn(spec runner.Spec) (_ runner.Launch, err error) {
 
 // awaitSlot makes a wake wait until the node has the memory for it, and is not starting too many others.
 func (s *server) awaitSlot() (err error) {
-	if s.Awaited != nil && s.cfg.Budget != nil && s.manifest().HasMain() {
+	if s.Awaited != nil && s.cfg.Budget != nil && s.manifest().HasMain() && !s.IsCompleted {
 		s.slot, err = s.cfg.Budget.Await(s.wanted, budget.Start{Instance: s.Label.Instance, Urgent: s.Awaited, Delayed: s.output.fromNode})
 	}
 	return err
@@ -108,10 +108,11 @@ func (s *server) Upstream() *proxy.Upstream { return s.upstream }
 func (s *server) run() {
 	switch m := s.manifest(); {
 	case s.FirstProbe == nil:
-	case !m.Listens() && m.Ready.Check == manifest.CheckRunning:
+		s.wasReady.Store(true)
+	case s.IsCompleted, !m.AwaitsListener() && m.Ready.Check == manifest.CheckRunning, !m.Listens() && m.Ready.Check == manifest.CheckAuto:
 		s.freeSlot()
 		// Such a server is ready as soon as it has started, even if it has already finished.
-		s.Report(lifecycle.Ready{Launch: s.Label.ID})
+		s.reportReady()
 	default:
 		s.Probe(*s.FirstProbe)
 	}
@@ -132,26 +133,45 @@ func (s *server) watch() {
 	s.upstream.Close()
 }
 
+func (s *server) reportReady() {
+	s.wasReady.Store(true)
+	s.Report(lifecycle.Ready{Launch: s.Label.ID})
+}
+
 func (s *server) reportExit(exit runner.Exit) {
-	switch {
-	case !exit.OK():
-		s.fail("the process "+exit.String(), false)
-	case !s.manifest().Listens():
+	switch m := s.manifest(); {
+	case m.IsService():
+		s.reportServiceExit(exit)
+	case exit.OK() && !m.Listens():
 		s.Report(lifecycle.Finished{Launch: s.Label.ID})
 	default:
-		s.fail("the process exited with status 0; a server must stay in the foreground", false)
+		s.fail(describeExit(exit), false)
 	}
 }
 
-// fail reports a failure to the supervisor. It first logs the failure, after the app's last output.
+// describeExit describes the exit of a server that should have gone on running.
+func describeExit(exit runner.Exit) string {
+	if exit.OK() {
+		return "the process exited with status 0; a server must stay in the foreground"
+	}
+	return "the process " + exit.String()
+}
+
 func (s *server) fail(detail string, timedOut bool) {
+	s.report(lifecycle.Failed{Detail: detail, TimedOut: timedOut})
+}
+
+// report reports a failure to the supervisor. It first logs the failure, after the app's last output.
+func (s *server) report(f lifecycle.Failed) {
 	if s.wanted.Err() != nil {
 		return // The launch was told to stop, and that caused the failure.
 	}
 	s.FlushOutput()
-	detail = s.diagnose(detail)
-	s.output.fromNode(detail)
-	s.Report(lifecycle.Failed{Launch: s.Label.ID, Detail: detail, TimedOut: timedOut, InfraError: s.infraError})
+	f.Launch = s.Label.ID
+	f.Detail = s.diagnose(f.Detail)
+	f.InfraError = s.infraError
+	s.output.fromNode(f.Detail)
+	s.Report(f)
 }
 
 // commandBeside returns a function that runs a command once: inside the

@@ -29,6 +29,9 @@ func (p *launch) prepareAndSpawn(r role) (runner.Launch, error) {
 	if err := p.useData(); err != nil {
 		return nil, err
 	}
+	if err := p.joinProject(); err != nil {
+		return nil, err
+	}
 	var spec runner.Spec
 	err := p.cfg.Reserve.Retry(func() (err error) {
 		spec, err = p.serverSpec(p.wanted)
@@ -73,7 +76,7 @@ func (p *launch) useData() (err error) {
 // serverSpec returns the spec of the instance's server, without a label. The handshake's variables
 // replace any of the same name that the manifest or the secrets set, but its defaults do not.
 func (p *launch) serverSpec(ctx context.Context) (runner.Spec, error) {
-	spec, err := p.cfg.Workspace.Server(ctx, p.Resolved)
+	spec, err := p.cfg.Workspace.Server(ctx, p.Resolved, p.lenders...)
 	if h := p.manifest().Handshake; h != nil && err == nil {
 		key := p.cfg.Keys.Handshake().Public().(ed25519.PublicKey)
 		var env []string

@@ -62,6 +62,9 @@ func (p *launch) stopProcesses() stopResult {
 			defer l.noteStopping(p.Label.ID, false)
 			p.freezer.wakeDependencies(lifecycle.Running) // The app may need them as it exits.
 			p.awaitPredecessor()
+			if p.isServer() && p.manifest().IsService() && !p.hasExited() {
+				p.cfg.Needs.Leave(l.hurried, p.Resolved)
+			}
 			stopped <- p.stopUntilGone()
 		}()
 	})

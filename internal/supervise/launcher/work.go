@@ -10,6 +10,7 @@ import (
 	"github.com/torpor-host/torpor/internal/core/human"
 	"github.com/torpor-host/torpor/internal/core/lifecycle"
 	"github.com/torpor-host/torpor/internal/core/manifest"
+	"github.com/torpor-host/torpor/internal/core/name"
 	"github.com/torpor-host/torpor/internal/runtime/runner"
 	"github.com/torpor-host/torpor/internal/supervise/supervisor"
 	"github.com/torpor-host/torpor/internal/sys/wait"
@@ -43,12 +44,15 @@ func (l *Launcher) measure(ctx context.Context, spec supervisor.LaunchSpec, e li
 		launches := slices.DeleteFunc(l.launchesOf(spec.Label.InstanceID), func(p *launch) bool {
 			return !slices.Contains(e.Launches, cmp.Or(p.Label.Set, p.Label.ID))
 		})
-		found, err := findWork(ctx, launches, e.Span)
+		if spec.Resolved.Release.Manifest.IsProject() { // A project sleeps only when all of its services are quiet at once.
+			launches = slices.DeleteFunc(l.launchesOfServices(spec.Resolved), func(p *launch) bool { return p.manifest().Sleep.Working != manifest.CountWork })
+		}
+		found, err := findWork(ctx, launches, e.Span, spec.Label.Instance)
 		if err != nil {
 			return
 		}
 		measured := lifecycle.Measured{Launch: spec.Label.ID, Work: found}
-		if e.Outgoing {
+		if e.Outgoing && len(launches) > 0 {
 			measured.Outgoing = l.findOutgoing(launches)
 		}
 		spec.Report(measured)
@@ -56,8 +60,8 @@ func (l *Launcher) measure(ctx context.Context, spec supervisor.LaunchSpec, e li
 }
 
 // findWork watches launches for a span of time. It returns a phrase that
-// describes the work of one of them, or "" if all were quiet.
-func findWork(ctx context.Context, launches []*launch, span time.Duration) (string, error) {
+// describes the work of one of them, or "" if all were quiet. The phrase is for the status of subject.
+func findWork(ctx context.Context, launches []*launch, span time.Duration, subject name.Instance) (string, error) {
 	var readings []workReading
 	for _, p := range launches {
 		readings = append(readings, p.readWork())
@@ -83,6 +87,8 @@ func findWork(ctx context.Context, launches []*launch, span time.Duration) (stri
 		}
 		switch {
 		case found == "":
+		case p.Label.Instance != subject:
+			return fmt.Sprintf("%s %s", p.Label.Instance, found), nil
 		case p.isServer():
 			return "it " + found, nil
 		default:

@@ -73,7 +73,7 @@ func TestLaunchThatIsSeldomAtRestIsWorkingHoweverLittleItGetsDone(t *testing.T) 
 				server, worker := starvedLaunch(lifecycle.RoleServer, c.server), starvedLaunch(lifecycle.RoleWorker, c.worker)
 				server.freezer.forCopy = c.paused
 				began := time.Now()
-				got, err := findWork(t.Context(), []*launch{server, worker}, span)
+				got, err := findWork(t.Context(), []*launch{server, worker}, span, server.Label.Instance)
 				if took := time.Since(began); got != c.want || err != nil || took != span {
 					t.Errorf("got %q and %v after %s, want %q after %s", got, err, took, c.want, span)
 				}

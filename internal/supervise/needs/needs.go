@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"net/netip"
 	"sync"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -22,10 +23,15 @@ import (
 	"github.com/torpor-host/torpor/internal/supervise/supervisor"
 )
 
+// startedPoll is how often a launch checks whether a dependency has started.
+const startedPoll = 5 * time.Millisecond
+
 // DependencyHolder keeps instances awake.
 type DependencyHolder interface {
 	Keep(r catalog.Resolved, dependent name.Instance, rest lifecycle.Rest) *supervisor.Claim
 	Shown(name.Instance) (catalog.Resolved, bool)
+	WakeProject(project catalog.Resolved)
+	AwaitSiblings(context.Context, catalog.Resolved)
 }
 
 // Maker returns the instance of a dependency that a dependent instance uses,
@@ -36,11 +42,14 @@ type Maker interface {
 
 // Config has the dependencies of a [Broker].
 type Config struct {
-	Node   name.ID
-	Server *tcp.Server      // Server carries launches' connections to their dependencies.
-	Guard  *portguard.Guard // Guard keeps other apps from the listeners for those connections. It may be nil.
+	Node    name.ID
+	Catalog *catalog.Catalog
+	Server  *tcp.Server      // Server carries launches' connections to their dependencies.
+	Guard   *portguard.Guard // Guard keeps other apps from the listeners for those connections. It may be nil.
 	// Gateway returns the node's address as containers see it.
 	Gateway func(context.Context) (netip.Addr, error)
+	// IsRunning reports whether an instance's server has started. It is called only after AwaitNode.
+	IsRunning func(name.ID) bool
 	// AwaitNode returns the parts of the node that wake and make dependencies, once they exist.
 	// They are built on the launcher, and so after the broker.
 	AwaitNode func(context.Context) (DependencyHolder, Maker, error)
@@ -50,11 +59,14 @@ type Config struct {
 type Broker struct {
 	cfg       Config
 	listeners listeners
+
+	mu       sync.Mutex         // mu guards projects, and the services of the leases in it.
+	projects map[*Lease]name.ID // projects has the lease of each launch of a project, with the project's ID.
 }
 
 // New returns a broker.
 func New(cfg Config) *Broker {
-	return &Broker{cfg: cfg, listeners: listeners{node: cfg.Node, server: cfg.Server, guard: cfg.Guard, open: make(map[route]*listener)}}
+	return &Broker{cfg: cfg, projects: make(map[*Lease]name.ID), listeners: listeners{node: cfg.Node, server: cfg.Server, guard: cfg.Guard, open: make(map[route]*listener)}}
 }
 
 // Lease keeps one launch's dependencies awake and reachable.
@@ -65,6 +77,8 @@ type Lease struct {
 
 	mu    sync.Mutex // mu guards all fields while the lease is being acquired.
 	drops []func()
+
+	services []name.ID // services has the instances that a project's lease has claimed.
 
 	restMu    sync.Mutex // restMu guards the rest, and is held while the dependencies are told of a change.
 	rest      lifecycle.Rest
@@ -107,13 +121,19 @@ func (l *Lease) Close() {
 	if l == nil {
 		return
 	}
-	l.mu.Lock()
-	drops := l.drops
-	l.drops = nil
-	l.mu.Unlock()
-	for _, drop := range drops {
+	// A project may claim another service until its first drop has run, so look again after each.
+	for drop := l.nextDrop(); drop != nil; drop = l.nextDrop() {
 		drop()
 	}
+}
+
+func (l *Lease) nextDrop() (drop func()) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if len(l.drops) > 0 {
+		drop, l.drops = l.drops[0], l.drops[1:]
+	}
+	return drop
 }
 
 func (l *Lease) add(drop func(), links []runner.Link, env []string) {
@@ -134,6 +154,9 @@ func (l *Lease) addPeer(peer runner.Peer) {
 // so a chain of dependencies starts in order, and independent ones start in parallel.
 func (b *Broker) Acquire(ctx context.Context, r catalog.Resolved) (*Lease, error) {
 	lease := new(Lease)
+	if r.Release.Manifest.IsProject() {
+		return lease, b.holdServices(ctx, r, lease)
+	}
 	all, ctx := errgroup.WithContext(ctx)
 	for _, need := range r.Release.Manifest.Needs {
 		all.Go(func() error {
@@ -153,7 +176,7 @@ func (b *Broker) Acquire(ctx context.Context, r catalog.Resolved) (*Lease, error
 func (b *Broker) acquire(ctx context.Context, r catalog.Resolved, need manifest.Need, lease *Lease) error {
 	dependency, ready, err := b.keep(ctx, r, need, lease)
 	if err == nil {
-		err = ready(ctx)
+		err = b.await(ctx, dependency, need, ready)
 	}
 	if err != nil {
 		return err
@@ -172,8 +195,10 @@ func (b *Broker) acquire(ctx context.Context, r catalog.Resolved, need manifest.
 	var host netip.Addr
 	switch m := dependency.Release.Manifest; {
 	case !r.Release.Manifest.IsContainer():
-	case m.IsContainer(): // The two containers share a network, and connect directly.
-		lease.addPeer(runner.Peer{Name: need.Name(), Instance: dependency.ID})
+	case m.IsContainer() && m.Container.Network == "" && r.Release.Manifest.Container.Network == "": // The two containers share a network, and connect directly.
+		if !m.IsService() || m.Project != r.Release.Manifest.Project { // A project's services have their aliases.
+			lease.addPeer(runner.Peer{Name: need.Name(), Instance: dependency.ID, Network: runner.Networks(m, dependency.Name)[0]})
+		}
 		for _, target := range targetsOf(dependency) {
 			lease.add(func() {}, nil, variables(prefix, m, target.Index, need.Name(), ownPort(m, target.Index)))
 		}
@@ -190,6 +215,22 @@ func (b *Broker) acquire(ctx context.Context, r catalog.Resolved, need manifest.
 			return err
 		}
 		lease.add(drop, []runner.Link{link}, variables(prefix, dependency.Release.Manifest, link.Index, cmp.Or(host, loopback).String(), link.Port))
+	}
+	return nil
+}
+
+// await waits until a dependency is ready or, if the need asks for no more than that, has started.
+func (b *Broker) await(ctx context.Context, dependency catalog.Resolved, need manifest.Need, ready func(context.Context) error) error {
+	if need.Until != manifest.UntilStarted {
+		return ready(ctx)
+	}
+	for !b.cfg.IsRunning(dependency.ID) {
+		brief, cancel := context.WithTimeout(ctx, startedPoll)
+		err := ready(brief)
+		cancel()
+		if err == nil || ctx.Err() != nil || !errors.Is(err, context.DeadlineExceeded) {
+			return err
+		}
 	}
 	return nil
 }
@@ -221,7 +262,11 @@ func (b *Broker) Reopen(links []runner.Link) (_ *Lease, err error) {
 }
 
 // Resume makes a lease from [Broker.Reopen] keep the dependencies awake. It does not wait for them to be ready.
-func (b *Broker) Resume(ctx context.Context, r catalog.Resolved, lease *Lease) (err error) {
+func (b *Broker) Resume(ctx context.Context, r catalog.Resolved, lease *Lease) error {
+	if r.Release.Manifest.IsProject() {
+		return b.holdServices(ctx, r, lease)
+	}
+	var err error
 	for _, need := range r.Release.Manifest.Needs {
 		_, _, failure := b.keep(ctx, r, need, lease)
 		err = errors.Join(err, failure)

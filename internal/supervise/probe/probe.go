@@ -106,6 +106,14 @@ func (p Probe) AnswersOn(ctx context.Context, dial func(context.Context) (net.Co
 	return err == nil && (status != 0 || p.Check == manifest.CheckPostgres || p.Check == manifest.CheckRedis)
 }
 
+// Passes reports whether one check passes.
+func (p Probe) Passes(ctx context.Context) bool {
+	ctx, cancel := context.WithTimeout(ctx, firstTimeout)
+	defer cancel()
+	_, _, err := p.check(ctx)
+	return err == nil
+}
+
 // check checks once, and returns how long to pause before the next.
 func (p Probe) check(ctx context.Context) (status int, pause time.Duration, err error) {
 	if p.Dial != nil {
@@ -120,7 +128,7 @@ func (p Probe) check(ctx context.Context) (status int, pause time.Duration, err 
 			err = askPostgres(ctx, conn)
 		case manifest.CheckRedis:
 			err = askRedis(ctx, conn)
-		case manifest.CheckTCP, manifest.CheckRunning, manifest.CheckCommand:
+		case manifest.CheckTCP, manifest.CheckRunning, manifest.CheckCommand, manifest.CheckAuto, manifest.CheckExit:
 		}
 		_ = conn.Close()
 		if status != 0 || err != nil {

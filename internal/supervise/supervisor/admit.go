@@ -20,10 +20,16 @@ func (s *Supervisor) Enter(n name.Instance, visit bool) *gate.Pass[*proxy.Upstre
 	if !ok {
 		return nil
 	}
-	if i := s.lookup(r.ID); i != nil {
-		return i.gate.Enter(visit)
+	i := s.lookup(r.ID)
+	if i == nil {
+		return nil
 	}
-	return nil
+	pass := i.gate.Enter(visit)
+	if pass != nil && visit && !s.isProjectUp(r) {
+		pass.Leave()
+		return nil
+	}
+	return pass
 }
 
 // Wait admits a visitor's request, after waking the instance if it is asleep. See [gate.Gate.Wait].
@@ -39,6 +45,9 @@ func (s *Supervisor) Admit(ctx context.Context, n name.Instance, want gate.Want)
 	r, ok := s.cfg.Catalog.Resolve(n)
 	if !ok {
 		return nil, &gate.Refusal{Reason: gate.Stopped} // The instance was removed just now.
+	}
+	if err := s.awaitProject(ctx, r, want); err != nil {
+		return nil, err
 	}
 	i := s.pin(r)
 	defer i.unpin()

@@ -3,9 +3,12 @@ package supervisor
 import (
 	"cmp"
 	"context"
+	"slices"
 
 	"github.com/torpor-host/torpor/internal/core/fault"
 	"github.com/torpor-host/torpor/internal/core/lifecycle"
+	"github.com/torpor-host/torpor/internal/core/manifest"
+	"github.com/torpor-host/torpor/internal/core/name"
 	"github.com/torpor-host/torpor/internal/core/rollout"
 	"github.com/torpor-host/torpor/internal/store/catalog"
 )
@@ -14,11 +17,12 @@ import (
 // So does the clean-up after an instance that is removed or goes to another node, so that the holder cannot
 // bring back a directory which that clean-up has dealt with.
 type DataLock struct {
-	instance *instance
-	wasAwake bool
+	instance  *instance
+	wasAwake  bool
+	borrowers []catalog.Resolved // the services that mount the directory, and so are stopped too
 }
 
-// LockData drains and stops every launch of an instance, and lets none start until
+// LockData drains and stops every launch that uses an instance's data, and lets none start until
 // [DataLock.Unlock]. [lifecycle.Cause.IsTemporaryStop] must be true of why.
 func (s *Supervisor) LockData(ctx context.Context, r catalog.Resolved, why lifecycle.Cause) (*DataLock, error) {
 	i := s.pin(r)
@@ -27,7 +31,12 @@ func (s *Supervisor) LockData(ctx context.Context, r catalog.Resolved, why lifec
 		i.unpin()
 		return nil, fault.Conflict.Errorf("the data of %s is being copied, replaced or moved: try again when that has ended", r.Name)
 	}
-	err := i.order(ctx, lifecycle.OrderStop)
+	lock.borrowers = s.cfg.Catalog.Borrowers(r)
+	var err error
+	for _, borrower := range slices.Backward(lock.borrowers) {
+		err = cmp.Or(err, s.orderService(ctx, borrower, lifecycle.OrderStop))
+	}
+	err = cmp.Or(err, i.order(ctx, lifecycle.OrderStop))
 	if err = cmp.Or(i.checkPresent(), err); err != nil {
 		lock.Unlock()
 		return nil, err
@@ -44,8 +53,21 @@ func (i *instance) lockData(why lifecycle.Cause) *DataLock {
 	}
 	lock := &DataLock{instance: i, wasAwake: i.state.Active()}
 	i.lockedFor, i.unlocked = why, make(chan struct{})
+	i.isLocked.Store(true)
 	i.step(lifecycle.Configured{Config: i.readConfig()})
 	return lock
+}
+
+// isLenderLocked reports whether a service has a mount in a data directory that is locked.
+func (s *Supervisor) isLenderLocked(r catalog.Resolved) bool {
+	return slices.ContainsFunc(r.Release.Manifest.Lenders(), func(app name.App) bool {
+		lender, exists := s.cfg.Catalog.Resolve(manifest.Need{App: app}.For(r.Name))
+		if !exists {
+			return false
+		}
+		i := s.lookup(lender.ID)
+		return i != nil && i.isLocked.Load()
+	})
 }
 
 // checkPresent returns an error if the instance has been removed, or has gone to another node.
@@ -107,6 +129,12 @@ func (lock *DataLock) Replace(ctx context.Context, next rollout.DataVersion, swa
 func (lock *DataLock) Unlock() {
 	i := lock.instance
 	defer i.unpin()
+	i.isLocked.Store(false)
+	for _, borrower := range lock.borrowers {
+		live := i.sup.pin(borrower)
+		live.reconfigure()
+		live.unpin()
+	}
 	i.mu.Lock()
 	defer i.mu.Unlock()
 	close(i.unlocked)

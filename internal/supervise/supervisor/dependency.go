@@ -14,16 +14,20 @@ import (
 
 // Claim keeps a dependency from sleeping, for one launch that needs it.
 type Claim struct {
-	instance  *instance
-	dependent name.Instance
-	rest      lifecycle.Rest // guarded by instance.mu
-	drop      func()
+	instance   *instance
+	dependent  name.Instance
+	isOutsider bool           // the dependent is not in the instance's project
+	rest       lifecycle.Rest // guarded by instance.mu
+	drop       func()
 }
 
 // Keep wakes a dependency for a launch of dependent, which is at the given rest, and returns the launch's claim on it.
 func (s *Supervisor) Keep(r catalog.Resolved, dependent name.Instance, rest lifecycle.Rest) *Claim {
 	i := s.pin(r)
 	c := &Claim{instance: i, dependent: dependent, rest: rest}
+	if own, exists := s.cfg.Catalog.Resolve(dependent); exists {
+		c.isOutsider = own.Release.Manifest.Project != r.Release.Manifest.Project
+	}
 	c.drop = sync.OnceFunc(func() {
 		defer i.unpin()
 		i.changeDependents(func() {
@@ -66,6 +70,9 @@ func (i *instance) withDependents(c lifecycle.Config, stopped bool) lifecycle.Co
 	names, rests := make(map[name.Instance]bool), make(map[lifecycle.Rest]bool)
 	for _, claim := range i.dependents {
 		names[claim.dependent], rests[claim.rest] = true, true
+		if claim.isOutsider {
+			c.Outsider = claim.dependent
+		}
 	}
 	c.Dependents, c.Dependent = len(names), i.dependents[0].dependent
 	switch {

@@ -26,6 +26,11 @@ type instance struct {
 	pins  atomic.Int32                    // pins counts the callers that need the instance to stay live. It is raised only under sup.mu.
 	shown atomic.Pointer[catalog.Release] // shown is the release that [Supervisor.Shown] returns. It is nil before the first step.
 
+	// isLocked says that the instance has a [DataLock], for the services that mount its data to read.
+	isLocked atomic.Bool
+	// comingSince is when a service last ceased to have a server for its project. It is nil unless one is expected.
+	comingSince atomic.Pointer[time.Time]
+
 	reconfigured wait.Signal // reconfigured tells the launches that the instance's settings may have changed.
 
 	mu          sync.Mutex // guards the rest
@@ -126,6 +131,8 @@ func (i *instance) readConfig() lifecycle.Config {
 	case config.StopFor == lifecycle.ByShutdown:
 	case i.lockedFor != "":
 		config.StopFor = i.lockedFor
+	case config.StopFor == "" && i.sup.isLenderLocked(r):
+		config.StopFor = lifecycle.ByData
 	case config.StopFor == "" && i.sup.isLeaseLost() && i.failsOver():
 		config.StopFor, config.Hurried = lifecycle.ByLease, true
 	}
@@ -149,7 +156,8 @@ func (i *instance) input() lifecycle.Input {
 	traffic := i.gate.Observe()
 	r, _ := i.sup.cfg.Catalog.As(i.resolved, i.state.Target)
 	in := i.sup.inputFor(r)
-	in.Traffic, in.HasData = traffic, i.sup.hasData(i.resolved, i.sup.cfg.Data.HasData, maxNeedDepth)
+	in.Traffic, in.HasData = traffic, i.sup.hasData(i.resolved, i.sup.cfg.Data.HasData)
+	in.Services = i.sup.serviceReasons(i.resolved)
 	for _, l := range i.state.Former {
 		if i.gate.Busy(i.launches[l.ID].server.Upstream()) {
 			in.Busy = append(in.Busy, l.ID)
@@ -192,6 +200,7 @@ func (i *instance) stepOnce(ev lifecycle.Event, in lifecycle.Input) (outcomes []
 	in.TakeStopTurn = i.takeStopTurn
 	var effects []lifecycle.Effect
 	i.state, effects = lifecycle.Step(before, ev, in)
+	i.noteComing()
 	for _, effect := range effects {
 		if outcome := i.begin(effect); outcome != nil {
 			outcomes = append(outcomes, outcome)

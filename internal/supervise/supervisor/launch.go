@@ -78,6 +78,7 @@ func (i *instance) startServer(e lifecycle.Start) {
 	l := e.Launch
 	spec := i.specFor(runner.Label{ID: l.ID, Role: lifecycle.RoleServer, Version: l.Version, Why: l.Why, StartedAt: l.StartedAt})
 	spec.FirstProbe = &lifecycle.Probe{Launch: l.ID, FirstRun: e.FirstRun}
+	spec.IsCompleted = l.Version == i.state.Facts.Completed
 	var awaited chan struct{}
 	if !l.Why.Cause.IsSwap() {
 		awaited = make(chan struct{})

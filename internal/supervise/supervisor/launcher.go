@@ -48,6 +48,7 @@ type LaunchSpec struct {
 	Restart      func()
 
 	FirstProbe  *lifecycle.Probe // FirstProbe is the readiness check that a server gets as soon as it runs.
+	IsCompleted bool             // IsCompleted says that a service's version has run to its end before, and is not to run again.
 	Replicas    int              // Replicas is the number of replicas that the instance last had.
 	Args        []string         // Args and Stdio are the command line and the standard files of an exec.
 	Stdio       *[3]*os.File

@@ -12,6 +12,13 @@ import (
 // Order passes a user's command to an instance, and waits for the outcome. The
 // command still takes effect if ctx ends first.
 func (s *Supervisor) Order(ctx context.Context, r catalog.Resolved, order lifecycle.Order) error {
+	if project, exists := s.projectOf(r); exists {
+		return s.orderInProject(ctx, project, r, order)
+	}
+	return s.orderOne(ctx, r, order)
+}
+
+func (s *Supervisor) orderOne(ctx context.Context, r catalog.Resolved, order lifecycle.Order) error {
 	if order == lifecycle.OrderRestart {
 		s.lookForData(r.Name)
 	}

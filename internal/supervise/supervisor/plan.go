@@ -19,7 +19,7 @@ func planOf(r *catalog.Release) *lifecycle.Plan {
 		Concurrency: m.Deploy.Concurrency, Holds: m.Holds(), Migrates: !m.Deploy.Migrate.IsZero(), LastHold: r.LastHold, LastDataHold: r.LastDataHold,
 		HoldsForData: m.HoldsForData(), CountsRuns: m.Handshake != nil, Undoes: m.Undoes(),
 		Port: m.FixedPort(), NoListener: m.Listen == manifest.ListenNone && !m.Listens(), WorkersOnly: !m.HasMain(),
-		KeepsTime: m.KeepsTime(), WatchesWork: m.Sleep.Working == manifest.CountWork,
+		IsProject: m.IsProject(), IsService: m.IsService(), KeepsTime: m.KeepsTime(), WatchesWork: m.Sleep.Working == manifest.CountWork,
 	}
 	if m.Naps() {
 		p.Nap = m.Sleep.Nap.Std()
@@ -34,16 +34,25 @@ func planOf(r *catalog.Release) *lifecycle.Plan {
 	return p
 }
 
-// maxNeedDepth bounds a walk down an instance's dependencies.
-const maxNeedDepth = 8
-
 // hasData reports whether the instance, or a dependency that it does not share with other
-// instances, has any files. A new release may migrate either as it starts.
-func (s *Supervisor) hasData(r catalog.Resolved, has func(name.ID) bool, depth int) bool {
-	return has(r.ID) || depth > 0 && slices.ContainsFunc(r.Release.Manifest.Needs, func(need manifest.Need) bool {
-		dependency, exists := s.cfg.Catalog.Resolve(need.For(r.Name))
-		return exists && !need.Shared && s.hasData(dependency, has, depth-1)
-	})
+// instances, has any files. A new release may migrate either as it starts. A project starts nothing.
+func (s *Supervisor) hasData(r catalog.Resolved, has func(name.ID) bool) bool {
+	if len(r.Release.Manifest.Needs) == 0 || r.Release.Manifest.IsProject() {
+		return has(r.ID)
+	}
+	found := []catalog.Resolved{r}
+	for n := 0; n < len(found); n++ {
+		if has(found[n].ID) {
+			return true
+		}
+		for _, need := range found[n].Release.Manifest.Needs {
+			dependency, exists := s.cfg.Catalog.Resolve(need.For(found[n].Name))
+			if exists && !need.Shared && !slices.ContainsFunc(found, func(other catalog.Resolved) bool { return other.ID == dependency.ID }) {
+				found = append(found, dependency)
+			}
+		}
+	}
+	return false
 }
 
 // lookForData comes before anything that may begin a swap. Data directories are otherwise only
@@ -51,7 +60,7 @@ func (s *Supervisor) hasData(r catalog.Resolved, has func(name.ID) bool, depth i
 // It reads the disk, so the caller must not hold an instance's lock.
 func (s *Supervisor) lookForData(n name.Instance) {
 	if r, ok := s.cfg.Catalog.Resolve(n); ok {
-		s.hasData(r, s.cfg.Data.FindData, maxNeedDepth)
+		s.hasData(r, s.cfg.Data.FindData)
 	}
 }
 
@@ -74,6 +83,7 @@ func (a *app) configFor(n name.Instance, id name.ID) (r catalog.Resolved, c life
 	if !n.IsDefault() && s.cfg.Catalog.Settings(n) != nil {
 		c.Plans = s.ownPlans(n, c.Plans)
 	}
+	project, isInProject := s.projectOf(r)
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	c.Instance, c.ID = n, id
@@ -85,7 +95,7 @@ func (a *app) configFor(n name.Instance, id name.ID) (r catalog.Resolved, c life
 	switch {
 	case s.shuttingDown:
 		c.StopFor = lifecycle.ByShutdown
-	case r.Stopped:
+	case r.Stopped, isInProject && project.Stopped:
 		c.StopFor = lifecycle.ByStop
 	}
 	return r, c, true

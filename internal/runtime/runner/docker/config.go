@@ -1,11 +1,9 @@
 package docker
 
 import (
-	"cmp"
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
-	"net/netip"
 	"slices"
 	"strconv"
 
@@ -32,8 +30,9 @@ func address(port int, plain bool) []string {
 	return []string{prefix + "HOST=0.0.0.0", prefix + "PORT=" + strconv.Itoa(port)}
 }
 
-// describe returns the options of the container that runs a spec, without its name and labels.
-func (r *Runner) describe(spec runner.Spec, gateway netip.Addr) client.ContainerCreateOptions {
+// describe returns the options of the container that runs a spec, without its name, the node's
+// labels, and its networks after the first.
+func (r *Runner) describe(spec runner.Spec, w wiring) client.ContainerCreateOptions {
 	c, attached := spec.Container, spec.Stdio != nil
 	config := &container.Config{
 		Image: c.Image, User: c.User, WorkingDir: c.WorkingDir, Env: runner.MergeEnv(spec.Env, address(spec.Port, c.PlainAddress)),
@@ -43,37 +42,32 @@ func (r *Runner) describe(spec runner.Spec, gateway netip.Addr) client.Container
 		OpenStdin:   attached, StdinOnce: attached, AttachStdin: attached,
 	}
 	host := &container.HostConfig{
-		NetworkMode: container.NetworkMode(r.networkName()), ShmSize: c.ShmSize, Resources: resources(spec.Limits, c.Devices), Mounts: r.mounts(c.Mounts),
+		NetworkMode: network.NetworkNone, ExtraHosts: w.ExtraHosts, ShmSize: c.ShmSize, Resources: resources(spec.Limits, c.Devices), Mounts: r.mounts(c.Mounts),
 		OomScoreAdj: runner.OOMScore,
 		// The node copies the log as it is written, so the engine only has to keep what
 		// is printed while no node runs.
 		LogConfig: container.LogConfig{Type: "json-file", Config: map[string]string{"max-size": strconv.FormatInt(logs.Share(r.logLimit, c.Launches), 10), "max-file": "2"}},
 	}
-	endpoint := new(network.EndpointSettings)
+	applyOptions(c.Options, config, host)
 	if spec.Label.Role == lifecycle.RoleServer {
-		endpoint.Aliases = []string{aliasOf(spec.Label.InstanceID)}
+		config.OpenStdin, config.Tty = c.Options.StdinOpen, c.Options.TTY
+		publishUDP(c.UDP, config, host)
 	} else { // The image's entrypoint is meant for the server, so other roles replace it.
 		config.Entrypoint, config.Cmd = config.Cmd, nil
 	}
 	if attached {
 		host.LogConfig = container.LogConfig{Type: "none"}
 	}
-	for _, peer := range slices.SortedFunc(slices.Values(c.Peers), func(a, b runner.Peer) int { return cmp.Compare(a.Name, b.Name) }) {
-		if peer.Instance == 0 {
-			host.ExtraHosts = append(host.ExtraHosts, peer.Name+":"+gateway.String())
-		} else {
-			endpoint.Links = append(endpoint.Links, aliasOf(peer.Instance)+":"+peer.Name)
-		}
-	}
 	slices.Sort(config.Env)
-	if spec.Offline {
-		host.NetworkMode = network.NetworkNone
-		return client.ContainerCreateOptions{Config: config, HostConfig: host}
+	options := client.ContainerCreateOptions{Config: config, HostConfig: host}
+	if len(w.Endpoints) > 0 {
+		first := w.Endpoints[0]
+		host.NetworkMode = container.NetworkMode(first.Network)
+		options.NetworkingConfig = &network.NetworkingConfig{EndpointsConfig: map[string]*network.EndpointSettings{first.Network: first.Settings}}
+	} else if c.Options.Network == manifest.HostNetwork && !spec.Offline {
+		host.NetworkMode = network.NetworkHost
 	}
-	return client.ContainerCreateOptions{
-		Config: config, HostConfig: host,
-		NetworkingConfig: &network.NetworkingConfig{EndpointsConfig: map[string]*network.EndpointSettings{r.networkName(): endpoint}},
-	}
+	return options
 }
 
 func resources(limits manifest.Limits, devices []string) container.Resources {
@@ -106,7 +100,10 @@ func (r *Runner) mounts(wanted []runner.Mount) (all []mount.Mount) {
 
 // fingerprint returns a hash of a container's options. A kept container is
 // reused only if its fingerprint matches.
-func fingerprint(options client.ContainerCreateOptions) (string, error) {
-	text, err := json.Marshal(options)
+func fingerprint(options client.ContainerCreateOptions, w wiring) (string, error) {
+	text, err := json.Marshal(struct {
+		client.ContainerCreateOptions
+		wiring
+	}{options, w})
 	return fmt.Sprintf("%x", sha256.Sum256(text)), err
 }

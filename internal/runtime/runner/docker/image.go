@@ -70,6 +70,9 @@ func factsOf(image client.ImageInspectResult) (facts manifest.ImageFacts) {
 		facts.Env[key] = value
 	}
 	facts.Volumes, facts.StopSignal = slices.Sorted(maps.Keys(image.Config.Volumes)), image.Config.StopSignal
+	if check := image.Config.Healthcheck; check != nil {
+		facts.HealthCheck = manifest.HealthCommand(check.Test)
+	}
 	return facts
 }
 

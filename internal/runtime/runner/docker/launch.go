@@ -124,7 +124,7 @@ func (l *launch) inspect(ctx context.Context) (container.InspectResponse, error)
 		return container.InspectResponse{State: new(container.State)}, nil
 	case err != nil:
 		return c, err
-	case c.State == nil || c.Config == nil || c.NetworkSettings == nil || c.Config.Labels[OwnerLabel] != l.runner.owner:
+	case c.State == nil || c.Config == nil || c.HostConfig == nil || c.NetworkSettings == nil || c.Config.Labels[OwnerLabel] != l.runner.owner:
 		return container.InspectResponse{State: new(container.State)}, nil
 	}
 	return found.Container, nil

@@ -64,6 +64,9 @@ func (l leader) hasEnded() bool {
 // handles reports whether the process catches, blocks or ignores a signal. It
 // also reports true if that cannot be read.
 func (l leader) handles(signal string) bool {
+	if unix.SignalNum("SIG"+signal) == 0 { // It is a real-time signal, or a number.
+		return true
+	}
 	status, err := l.read("status")
 	for line := range strings.Lines(status) {
 		if field, value, _ := strings.Cut(line, ":"); slices.Contains([]string{"SigCgt", "SigBlk", "SigIgn"}, field) {

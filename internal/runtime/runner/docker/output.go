@@ -1,6 +1,7 @@
 package docker
 
 import (
+	"bufio"
 	"bytes"
 	"context"
 	"errors"
@@ -22,6 +23,7 @@ const (
 
 	// assumedLaunches keeps a container's share of spooled output small, since the engine buffers output too.
 	assumedLaunches = 8
+	maxTerminalLine = 16 << 20
 )
 
 // output copies a container's log from the engine to a spool, and stores how far it has got.
@@ -111,8 +113,24 @@ func (l *launch) fetch(ctx context.Context, follow bool) error {
 	if follow { // The final fetch is not paced. It is no larger than what the engine keeps, and nobody may be draining the spool.
 		to = pacedOutput{ctx: ctx, output: l.output, share: logs.Share(l.runner.logLimit, assumedLaunches)}
 	}
-	_, err = stdcopy.StdCopy(to, to, log)
+	if l.HasTTY {
+		err = copyLines(to, log)
+	} else {
+		_, err = stdcopy.StdCopy(to, to, log)
+	}
 	return errors.Join(err, log.Close())
+}
+
+// copyLines copies a terminal's log, whose messages only line ends keep apart. A line that is too long ends the copy.
+func copyLines(to io.Writer, log io.Reader) error {
+	lines := bufio.NewScanner(log)
+	lines.Buffer(nil, maxTerminalLine)
+	for lines.Scan() {
+		if _, err := to.Write([]byte(lines.Text() + "\n")); err != nil {
+			return err
+		}
+	}
+	return lines.Err()
 }
 
 func (l *launch) CopyOutput(emit func(at time.Time, lines []string)) error {

@@ -79,11 +79,7 @@ func (l *launch) Protect(wanted runner.Reach) error {
 	before, after, _ := strings.Cut(string(group), l.Container.ID)
 	l.runner.cgroupPattern.Store(&cgroupPattern{before: before, after: after})
 	if !portguard.IsProtected(group) {
-		gateway, err := l.runner.gateway(l.runner.open, false)
-		if err == nil {
-			err = l.runner.guard.Protect(group, wanted, gateway)
-		}
-		if err != nil && l.Leader.isRunning() {
+		if err := l.runner.guard.Protect(group, wanted, bridgeOf(l.IP).Addr()); err != nil && l.Leader.isRunning() {
 			return err
 		}
 	}

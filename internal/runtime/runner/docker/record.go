@@ -31,6 +31,7 @@ type record struct {
 	Label     runner.Label `json:"label"`
 	Container containerRef `json:"container"`
 	Port      int          `json:"port,omitzero"`
+	HasTTY    bool         `json:"tty,omitzero"`    // HasTTY says that the server's output comes through a terminal.
 	Group     cgroup.Group `json:"cgroup,omitzero"` // Group is the cgroup that the node created for the container, if any.
 	Began     time.Time    `json:"began"`           // Output from before Began belongs to an earlier launch in the same container.
 
@@ -92,5 +93,8 @@ func (r *Runner) exchangeKept(instance name.ID, c containerRef) (containerRef, e
 func (r *Runner) Forget(instance name.ID) error {
 	had, err := r.exchangeKept(instance, containerRef{})
 	_ = r.remove(had.ID)
+	if r.hasProjects.Load() {
+		r.sweepNetworks()
+	}
 	return err
 }

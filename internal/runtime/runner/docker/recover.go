@@ -101,6 +101,9 @@ func (r *Runner) sweep(known map[string]bool) error {
 		}
 	}
 	r.sweepVolumes()
+	if err == nil {
+		r.sweepNetworks()
+	}
 	return err
 }
 

@@ -1,5 +1,5 @@
-// Package docker runs launches as containers, on a bridge network that belongs to the node, and pulls or
-// builds their images. It publishes no port, because the node dials each container's address directly. A
+// Package docker runs launches as containers, on bridge networks that belong to the node, and pulls or
+// builds their images. It publishes no TCP port, because the node dials each container's address directly. A
 // node that has never run a container never calls the engine. Read start.go first.
 //
 // The runner's directory has:
@@ -16,6 +16,7 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"net/netip"
 	"os"
 	"path/filepath"
 	"sync"
@@ -27,6 +28,7 @@ import (
 	"github.com/torpor-host/torpor/internal/core/fault"
 	"github.com/torpor-host/torpor/internal/core/name"
 	"github.com/torpor-host/torpor/internal/runtime/portguard"
+	"github.com/torpor-host/torpor/internal/runtime/runner"
 	"github.com/torpor-host/torpor/internal/store/logs"
 )
 
@@ -67,7 +69,8 @@ type Runner struct {
 	dir           string
 	owner         string
 	session       string
-	bridge        bridge
+	bridges       bridges
+	hasProjects   atomic.Bool                   // hasProjects means that the engine may have networks of this node's projects.
 	guard         *portguard.Guard              // may be nil
 	cgroupPattern atomic.Pointer[cgroupPattern] // nil until it is needed
 	keeping       sync.Mutex                    // guards the files in keptDir
@@ -89,7 +92,7 @@ func Open(cfg Config) (*Runner, error) {
 	sum := sha256.Sum256([]byte(cfg.Dir))
 	r := &Runner{engine: engine, dir: cfg.Dir, guard: cfg.Guard, owner: fmt.Sprintf("%s-%x", cfg.Node, sum[:4]), session: name.NewID().String()}
 	r.logLimit = cmp.Or(cfg.LogLimit, logs.DefaultInstanceLimit)
-	r.bridge.lock = make(chan struct{}, 1)
+	r.bridges = bridges{lock: make(chan struct{}, 1), gateways: make(map[string]netip.Addr)}
 	r.open, r.close = context.WithCancel(context.Background())
 	return r, nil
 }
@@ -111,12 +114,15 @@ func EngineVersion(ctx context.Context) (string, error) {
 func (r *Runner) Close() error {
 	r.close()
 	r.work.Wait()
+	if r.hasProjects.Load() {
+		r.sweepNetworks()
+	}
 	launches, _ := os.ReadDir(r.path(launchesDir)) // A missing directory counts as empty.
 	if kept, _ := os.ReadDir(r.path(keptDir)); r.wasUsed() && len(launches)+len(kept) == 0 {
 		ctx, cancel := context.WithTimeout(context.Background(), quickCall)
 		defer cancel()
 		// If the network stays, the next node process uses it.
-		_, _ = r.engine.NetworkRemove(ctx, r.networkName(), client.NetworkRemoveOptions{})
+		_, _ = r.engine.NetworkRemove(ctx, r.networkName(runner.Network{}), client.NetworkRemoveOptions{})
 	}
 	return r.engine.Close()
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"net/netip"
 	"os"
 	"regexp"
@@ -12,6 +13,7 @@ import (
 	"time"
 
 	"github.com/containerd/errdefs"
+	"github.com/moby/moby/api/types/network"
 	"github.com/moby/moby/client"
 
 	"github.com/torpor-host/torpor/internal/core/lifecycle"
@@ -35,16 +37,20 @@ func (r *Runner) Start(ctx context.Context, spec runner.Spec) (runner.Launch, er
 }
 
 func (r *Runner) start(ctx context.Context, spec runner.Spec, afresh bool) (*launch, error) {
-	gateway, err := r.gateway(ctx, afresh)
+	if err := r.makeDirs(); err != nil {
+		return nil, err
+	}
+	w, err := r.wire(ctx, spec, afresh)
 	if err != nil {
 		return nil, err
 	}
-	c, err := r.obtain(ctx, spec, gateway)
+	c, err := r.obtain(ctx, spec, w)
 	if err != nil {
 		return nil, err
 	}
 	l := r.newLaunch(record{Format: recordFormat, Label: spec.Label, Container: c, Port: spec.Port, Began: time.Now()})
-	if err := l.prepare(ctx, spec, gateway); err != nil {
+	l.HasTTY = spec.Container.Options.TTY && spec.Label.Role == lifecycle.RoleServer
+	if err := l.prepare(ctx, spec, w.gateway); err != nil {
 		return nil, errors.Join(err, l.Remove())
 	}
 	// Finish the start even if ctx has ended, because the node must know whether the container runs.
@@ -82,12 +88,12 @@ func explainStart(err error, image string) error {
 
 // obtain returns a stopped container for a spec. That is the instance's kept
 // container if its fingerprint matches, and otherwise a new one.
-func (r *Runner) obtain(ctx context.Context, spec runner.Spec, gateway netip.Addr) (c containerRef, err error) {
+func (r *Runner) obtain(ctx context.Context, spec runner.Spec, w wiring) (c containerRef, err error) {
 	if spec.Limits, err = r.withinCores(ctx, spec.Limits); err != nil {
 		return c, err
 	}
-	options := r.describe(spec, gateway)
-	if c.Fingerprint, err = fingerprint(options); err != nil {
+	options := r.describe(spec, w)
+	if c.Fingerprint, err = fingerprint(options, w); err != nil {
 		return c, err
 	}
 	if spec.Label.Role == lifecycle.RoleServer {
@@ -98,7 +104,9 @@ func (r *Runner) obtain(ctx context.Context, spec runner.Spec, gateway netip.Add
 		r.work.Go(func() { _ = r.remove(kept.ID) }) // If this fails, the next node process removes the container.
 	}
 	options.Name = "torpor." + strings.ReplaceAll(string(spec.Label.Instance), "/", ".") + "." + spec.Label.ID.String()
-	options.Config.Labels = map[string]string{OwnerLabel: r.owner, sessionLabel: r.session, InstanceLabel: string(spec.Label.Instance)}
+	labels := map[string]string{OwnerLabel: r.owner, sessionLabel: r.session, InstanceLabel: string(spec.Label.Instance)}
+	maps.Copy(labels, options.Config.Labels)
+	options.Config.Labels = labels
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), slowCall)
 	defer cancel()
 	created, err := r.engine.ContainerCreate(ctx, options)
@@ -113,6 +121,11 @@ func (r *Runner) obtain(ctx context.Context, spec runner.Spec, gateway netip.Add
 	for _, warning := range created.Warnings {
 		if strings.Contains(warning, "discarded") {
 			return c, errors.Join(fmt.Errorf("its limits cannot be enforced: %s", warning), r.remove(c.ID))
+		}
+	}
+	for _, e := range w.Endpoints[min(1, len(w.Endpoints)):] { // An older engine takes only one network with the container.
+		if _, err := r.engine.NetworkConnect(ctx, e.Network, client.NetworkConnectOptions{Container: c.ID, EndpointConfig: e.Settings}); err != nil {
+			return c, errors.Join(fmt.Errorf("connect its container to a network: %w", err), r.remove(c.ID))
 		}
 	}
 	return c, nil
@@ -152,7 +165,9 @@ func (l *launch) locate(ctx context.Context) error {
 	if err != nil || !found.State.Running {
 		return err
 	}
-	if endpoint := found.NetworkSettings.Networks[l.runner.networkName()]; endpoint != nil {
+	if mode := found.HostConfig.NetworkMode; mode == network.NetworkHost {
+		l.IP = netip.AddrFrom4([4]byte{127, 0, 0, 1})
+	} else if endpoint := found.NetworkSettings.Networks[string(mode)]; endpoint != nil {
 		l.IP = endpoint.IPAddress
 	}
 	l.Leader = findLeader(found.State.Pid, l.Container.ID)

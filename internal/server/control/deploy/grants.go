@@ -24,8 +24,8 @@ func (c *Controller) checkInstanceHost(grant token.Grant, m *manifest.Manifest) 
 
 // checkNeedsAreGranted refuses a manifest that adds a dependency on an app which the grant does not cover.
 func (c *Controller) checkNeedsAreGranted(grant token.Grant, m *manifest.Manifest) error {
-	allowed := c.cfg.Lookup.NeedsOf(m.Name)
-	for _, need := range m.Needs {
+	allowed := slices.Concat(c.cfg.Lookup.NeedsOf(m.Name), c.cfg.Lookup.RequiredBy(m.Name))
+	for _, need := range slices.Concat(m.Needs, m.Required()) {
 		same := func(old manifest.Need) bool { return old.App == need.App && old.Shared == need.Shared }
 		if !grant.Covers(need.App, !need.Shared) && !slices.ContainsFunc(allowed, same) {
 			return fault.Forbidden.Errorf("%s would need %s, which this token does not cover: deploy that change once with one that covers both", m.Name, need.App)

@@ -72,8 +72,11 @@ func (c *Controller) NewDependency(dependent catalog.Resolved, need manifest.Nee
 
 // CheckNeeds refuses a manifest that needs an app which has not been deployed, or whose needs form a cycle.
 func (c *Controller) CheckNeeds(m *manifest.Manifest) error {
+	if m.IsService() && !c.isListed(m) {
+		return fault.NotFound.Errorf("%s is not in the needs of a project %s: deploy that first; nothing was changed", m.Name, m.Project)
+	}
 	for _, need := range m.Needs {
-		if len(c.cfg.Catalog.Channels(need.App)) == 0 {
+		if !m.IsProject() && len(c.cfg.Catalog.Channels(need.App)) == 0 {
 			return fault.NotFound.Errorf("%s needs %s, which has not been deployed: deploy that first; nothing was changed", m.Name, need.App)
 		}
 	}
@@ -81,6 +84,16 @@ func (c *Controller) CheckNeeds(m *manifest.Manifest) error {
 		return fault.Conflict.Errorf("the needs make a cycle, %s, so nothing was changed: remove one of them", strings.Join(cycle, " -> "))
 	}
 	return nil
+}
+
+// isListed reports whether a service's project lists it, on any channel. A project is deployed before its services.
+func (c *Controller) isListed(service *manifest.Manifest) bool {
+	for channel := range c.cfg.Catalog.Channels(service.Project) {
+		if project := c.cfg.Catalog.Installed(service.Project, channel); project != nil && project.Manifest.HasService(service.Name) {
+			return true
+		}
+	}
+	return false
 }
 
 func (c *Controller) findCycle(path []string, needs []manifest.Need, cleared map[name.App]bool) []string {
@@ -100,13 +113,13 @@ func (c *Controller) findCycle(path []string, needs []manifest.Need, cleared map
 }
 
 func errNeeded[S ~string](subject S, dependent name.Instance) error {
-	return fault.Conflict.Errorf("%s needs %s, so nothing was removed: remove %[1]s first, or deploy it without that entry in needs", dependent, subject)
+	return fault.Conflict.Errorf("%s needs %s, so nothing was removed: remove %[1]s first, or deploy it without that need", dependent, subject)
 }
 
-// checkUnneeded refuses the removal of an app that another app needs.
+// checkUnneeded refuses the removal of an app that another app cannot do without.
 func (c *Controller) checkUnneeded(app name.App) error {
 	for _, other := range c.cfg.Catalog.Apps() {
-		if slices.ContainsFunc(c.cfg.Lookup.NeedsOf(other), func(need manifest.Need) bool { return need.App == app }) {
+		if slices.ContainsFunc(c.cfg.Lookup.RequiredBy(other), func(need manifest.Need) bool { return need.App == app }) {
 			return errNeeded(app, other.Default())
 		}
 	}

@@ -100,16 +100,26 @@ func (f *Finder) NeedsOf(app name.App) (needs []manifest.Need) {
 	return needs
 }
 
-// DependentOf returns an instance that needs the named one, or "" if none does.
+// RequiredBy is [Finder.NeedsOf] for [manifest.Manifest.Required].
+func (f *Finder) RequiredBy(app name.App) (needs []manifest.Need) {
+	for channel := range f.cfg.Catalog.Channels(app) {
+		if r := f.cfg.Catalog.Installed(app, channel); r != nil {
+			needs = append(needs, r.Manifest.Required()...)
+		}
+	}
+	return needs
+}
+
+// DependentOf returns an instance that cannot do without the named one, or "" if there is none.
 func (f *Finder) DependentOf(n name.Instance) name.Instance {
 	for _, app := range f.cfg.Catalog.Apps() {
-		for _, need := range f.NeedsOf(app) {
+		for _, need := range f.RequiredBy(app) {
 			namesake := name.Instance(string(app) + strings.TrimPrefix(string(n), string(n.App())))
 			switch r, exists := f.cfg.Catalog.Resolve(namesake); {
 			case need.App != n.App():
 			case need.Shared && n.IsDefault():
 				return app.Default()
-			case exists && slices.ContainsFunc(r.Release.Manifest.Needs, func(own manifest.Need) bool { return own.For(namesake) == n }):
+			case exists && slices.ContainsFunc(r.Release.Manifest.Required(), func(own manifest.Need) bool { return own.For(namesake) == n }):
 				return namesake
 			}
 		}

@@ -20,7 +20,7 @@ func (c *Controller) Has(r catalog.Resolved, key string) bool {
 }
 
 // Unused returns a warning for each secret that a release will not get,
-// because torpor sets that variable itself for a process.
+// because a process cannot be given that variable.
 func (c *Controller) Unused(release *catalog.Release) (warnings []string) {
 	if release.Manifest.IsContainer() {
 		return nil
@@ -29,7 +29,7 @@ func (c *Controller) Unused(release *catalog.Release) (warnings []string) {
 	secrets, _ := c.cfg.Keys.Unseal(c.cfg.Catalog.Secrets(ScopeOf(release)).Next())
 	for _, key := range slices.Sorted(maps.Keys(secrets)) {
 		if name.CheckProcessVariable(key) != nil {
-			warnings = append(warnings, fmt.Sprintf("the secret %s is not used, as torpor sets that itself: `torpor env unset %s %[1]s` removes it", key, release.App))
+			warnings = append(warnings, fmt.Sprintf("the secret %s is not used, as only a container can have that: `torpor env unset %s %[1]s` removes it", key, release.App))
 		}
 	}
 	return warnings

@@ -14,7 +14,9 @@ import (
 // noFiles is a [launcher.Workspace] for releases that have none.
 type noFiles struct{}
 
-func (noFiles) Server(_ context.Context, r catalog.Resolved) (runner.Spec, error) {
+func (noFiles) CopyFiles(catalog.Resolved) ([]string, error) { return nil, nil }
+
+func (noFiles) Server(_ context.Context, r catalog.Resolved, _ ...catalog.Resolved) (runner.Spec, error) {
 	return runner.Spec{Command: r.Release.Manifest.Command, Listen: r.Release.Manifest.Listen}, nil
 }
 
