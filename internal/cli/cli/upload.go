@@ -38,10 +38,11 @@ func (c *cli) upload(ctx context.Context, node *client.Client, s source, to type
 	to.Digest = func() string { return summary.Digest }
 	to.Output = func(lines []string) { c.progress.linef("  | %s", human.Colourless(strings.Join(lines, "\n  | "))) }
 	err = pipe(func(w io.Writer) (err error) {
-		var leftOut, withheld []string
+		var leftOut, withheld, exposed []string
+		opts.Exposed = func(paths []string) { exposed = paths }
 		opts.Withheld = func(paths []string) { withheld = paths }
 		if summary, leftOut, err = c.packAloud(w, s.manifest.Name, s.dir, opts); err == nil {
-			c.reportPacked(s.manifest, leftOut, withheld)
+			c.reportPacked(s.manifest, leftOut, withheld, exposed)
 		}
 		return err
 	}, func(r io.Reader) (err error) {
@@ -126,6 +127,12 @@ func (c *cli) packOptions(s source) (bundle.PackOptions, error) {
 	for _, rule := range s.manifest.Statics {
 		opts.Published = append(opts.Published, rule.Dir.Path())
 	}
+	opts.Dockerfile = s.manifest.Dockerfile.Path()
+	for _, page := range []manifest.Place{s.manifest.Pages.Waking, s.manifest.Pages.Error, s.manifest.Pages.Refused} {
+		if page != "" {
+			opts.Pages = append(opts.Pages, page.Path())
+		}
+	}
 	if s.seed != "" && !s.seedsFromItself() {
 		opts.Skip = append(opts.Skip, s.seed)
 	}
@@ -174,12 +181,15 @@ func listPaths(paths []string) string {
 	return join(paths)
 }
 
-func (c *cli) reportPacked(m *manifest.Manifest, leftOut, withheld []string) {
+func (c *cli) reportPacked(m *manifest.Manifest, leftOut, withheld, exposed []string) {
 	if len(leftOut) > 0 {
 		c.progress.linef("%s: left out %s", m.Name, listPaths(leftOut))
 	}
 	if len(withheld) > 0 {
 		c.progress.linef("%s: not publishing what git ignores: %s", m.Name, listPaths(withheld))
+	}
+	if len(exposed) > 0 {
+		c.progress.linef("%s: as with `docker build`, the Dockerfile can copy %s into the image; .dockerignore leaves files out", m.Name, listPaths(exposed))
 	}
 	if !m.Build.IsZero() {
 		with := fmt.Sprintf(" with `%s`", m.Build)

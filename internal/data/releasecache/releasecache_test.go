@@ -203,7 +203,7 @@ func TestImageTravelsAndGoesWithItsRelease(t *testing.T) {
 	r, _ := builder.build("blog")
 	r.Manifest.Image = engine.Make(dockertest.Image{Programs: []string{"/bin/true"}})
 	var err error
-	r.Image, _, err = builder.images.MakeImage(t.Context(), r, "", func([]string) {})
+	r.Image, _, err = builder.images.MakeImage(t.Context(), r, "", nil, func([]string) {})
 	check.OK(t, err)
 	check.OK(t, builder.Publish(t.Context(), r))
 	builder.record(r, 0)

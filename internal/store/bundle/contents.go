@@ -21,6 +21,7 @@ type contents struct {
 	entries     []entry
 	leftOut     []string
 	unpublished []string // the topmost paths that are packed but must not be served
+	exposed     []string // the topmost paths that a build may read, though torpor's own rules would leave them out
 }
 
 func listContents(root *os.Root, opts PackOptions) (*contents, error) {
@@ -44,7 +45,7 @@ func listContents(root *os.Root, opts PackOptions) (*contents, error) {
 		return nil, filter.published.git.err
 	}
 	if err := c.layout.checkLinks(); err != nil {
-		return nil, fmt.Errorf("%w: replace it with a copy, or name it in %s", err, ignoreFile)
+		return nil, fmt.Errorf("%w: replace it with a copy, or name it in %s", err, filter.ignoreFile())
 	}
 	return c, nil
 }
@@ -52,7 +53,7 @@ func listContents(root *os.Root, opts PackOptions) (*contents, error) {
 func (c *contents) addChildren(dir string) error {
 	children, err := os.ReadDir(filepath.Join(c.filter.dir, dir))
 	if err != nil {
-		return unreadable(dir, err)
+		return c.filter.unreadable(dir, err)
 	}
 	for _, child := range children {
 		path := path.Join(dir, child.Name())
@@ -61,7 +62,7 @@ func (c *contents) addChildren(dir string) error {
 			continue // A temporary file has been deleted since the listing.
 		}
 		if err != nil {
-			return unreadable(path, err)
+			return c.filter.unreadable(path, err)
 		}
 		if err := c.add(path, info); err != nil {
 			return err
@@ -87,15 +88,18 @@ func (c *contents) add(path string, info fs.FileInfo) (err error) {
 	case fs.ModeSymlink:
 		e.kind = link
 		if e.target, err = c.root.Readlink(path); err != nil {
-			return unreadable(path, err)
+			return c.filter.unreadable(path, err)
 		}
 	}
 	if _, err := c.layout.add(e); err != nil {
 		return err
 	}
 	c.entries = append(c.entries, e)
-	if !c.isUnpublished(path) && c.filter.withholds(path, info) {
+	if !isBelowLast(path, c.unpublished) && c.filter.withholds(path, info) {
 		c.unpublished = append(c.unpublished, path)
+	}
+	if build := c.filter.context; build != nil && !isBelowLast(path, c.exposed) && c.filter.ignores(path, info) && build.has(path) {
+		c.exposed = append(c.exposed, path)
 	}
 	if e.kind == directory && slices.Contains(c.filter.kept, path) {
 		c.leftOut = append(c.leftOut, path+"/")
@@ -105,8 +109,8 @@ func (c *contents) add(path string, info fs.FileInfo) (err error) {
 	return nil
 }
 
-// isUnpublished reports whether path is inside an unpublished directory. The walk is
-// depth first, so only the last entry can be such a directory.
-func (c *contents) isUnpublished(path string) bool {
-	return len(c.unpublished) > 0 && strings.HasPrefix(path, c.unpublished[len(c.unpublished)-1]+"/")
+// isBelowLast reports whether path is inside one of the topmost paths that the walk has listed. The
+// walk is depth first, so only the last of them can be such a directory.
+func isBelowLast(path string, topmost []string) bool {
+	return len(topmost) > 0 && strings.HasPrefix(path, topmost[len(topmost)-1]+"/")
 }

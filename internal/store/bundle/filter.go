@@ -20,6 +20,8 @@ type filter struct {
 	generated  bool // the manifest is generated, and not read from the directory
 	kept, only []string
 	published  *published
+	context    *buildContext // nil unless the app is built from a Dockerfile
+	served     []string      // the paths that the node reads from the release of such an app
 }
 
 func newFilter(dir string, opts PackOptions) (*filter, error) {
@@ -32,6 +34,13 @@ func newFilter(dir string, opts PackOptions) (*filter, error) {
 		if f.published, err = newPublished(dir, f.rules, opts); err != nil {
 			return nil, err
 		}
+	}
+	if opts.Dockerfile != "" {
+		var err error
+		if f.context, err = readBuildContext(dir, opts.Dockerfile); err != nil {
+			return nil, err
+		}
+		f.served = slices.Concat(opts.Published, opts.Pages)
 	}
 	for _, path := range opts.Skip {
 		// A link is skipped along with its target. What cannot be reached
@@ -64,7 +73,32 @@ func (f *filter) leavesOut(path string, info fs.FileInfo) bool {
 		})
 	case slices.ContainsFunc(f.kept, func(kept string) bool { return isData(path, kept) }):
 		return info.Mode().IsRegular() // A link stays in, so that it is refused later.
+	case f.context != nil && f.context.needs(path, info.IsDir()):
+		return false
+	case f.context != nil && !f.isServed(path):
+		return true
 	}
+	return f.ignores(path, info)
+}
+
+// isServed reports whether a path is in or above one that the node serves.
+func (f *filter) isServed(name string) bool {
+	return slices.ContainsFunc(f.served, func(served string) bool {
+		served = filepath.Clean(served)
+		return isAtOrBelow(name, served) || isAtOrBelow(served, name)
+	})
+}
+
+// ignoreFile returns the name of the file in which the user says what to leave out.
+func (f *filter) ignoreFile() string {
+	if f.context != nil {
+		return f.context.ignoreFile
+	}
+	return ignoreFile
+}
+
+// ignores reports whether .torporignore, or torpor's defaults, leave a path out.
+func (f *filter) ignores(path string, info fs.FileInfo) bool {
 	if r, ok := lastMatch(f.rules, path, info.IsDir()); ok {
 		return !r.negated
 	}

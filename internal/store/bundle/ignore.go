@@ -33,19 +33,24 @@ type rule struct {
 
 // readRules returns the rules in dir's ignore file, if it has one.
 func readRules(dir string) ([]rule, error) {
-	file, err := openRegular(os.OpenFile, filepath.Join(dir, ignoreFile))
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, nil
-	}
-	if err != nil {
-		return nil, fault.Invalid.Errorf("read %s: %w", ignoreFile, fstree.Cause(err))
-	}
-	defer func() { _ = file.Close() }()
-	text, err := textfile.Read(ignoreFile, file, maxIgnoreFile)
+	text, err := readIgnoreFile(dir, ignoreFile)
 	if err != nil {
 		return nil, err
 	}
 	return parseRules(text)
+}
+
+// readIgnoreFile returns the text of a file in dir, which is empty if the file is missing.
+func readIgnoreFile(dir, name string) (string, error) {
+	file, err := openRegular(os.OpenFile, filepath.Join(dir, name))
+	if errors.Is(err, fs.ErrNotExist) {
+		return "", nil
+	}
+	if err != nil {
+		return "", fault.Invalid.Errorf("read %s: %w", name, fstree.Cause(err))
+	}
+	defer func() { _ = file.Close() }()
+	return textfile.Read(name, file, maxIgnoreFile)
 }
 
 func parseRules(text string) ([]rule, error) {

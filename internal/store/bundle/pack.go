@@ -32,6 +32,14 @@ type PackOptions struct {
 	// Withheld, unless nil, is called with the topmost paths that are packed but unpublished, if there are any.
 	Withheld func(paths []string)
 
+	// Dockerfile, unless empty, is the path of the app's Dockerfile. The bundle then has what `docker build` would
+	// send, which only .dockerignore and Skip decide. It also has Published and Pages, by the usual rules.
+	Dockerfile string
+	// Pages lists the single files that the edge serves.
+	Pages []string
+	// Exposed, unless nil, is called with the topmost paths that are packed only because Docker would send them, if there are any.
+	Exposed func(paths []string)
+
 	// All packs even what would be left out by default or by .torporignore. With All, a non-empty
 	// Only restricts the bundle to those paths, which are matched as for Kept.
 	All  bool
@@ -67,6 +75,9 @@ func Pack(w io.Writer, dir string, opts PackOptions) (sum Summary, leftOut []str
 	if opts.Withheld != nil && len(c.unpublished) > 0 {
 		opts.Withheld(c.unpublished)
 	}
+	if opts.Exposed != nil && len(c.exposed) > 0 {
+		opts.Exposed(c.exposed)
+	}
 	return sum, c.leftOut, nil
 }
 
@@ -81,9 +92,10 @@ func writeBundle(w io.Writer, c *contents, opts PackOptions) (Summary, error) {
 	}
 	buffered := bufio.NewWriterSize(w, 64<<10)                 // gzip writes a few hundred bytes at a time.
 	zipped, _ := gzip.NewWriterLevel(buffered, gzip.BestSpeed) // The level is valid.
-	p := packer{root: c.root, archive: tar.NewWriter(zipped), progress: opts.Progress}
-	for _, e := range c.entries {
-		p.total += e.size
+	expected := forecastOf(c)
+	p := packer{root: c.root, filter: c.filter, archive: tar.NewWriter(zipped), progress: opts.Progress, total: expected.bytes}
+	if err := p.archive.WriteHeader(expected.header()); err != nil {
+		return Summary{}, fmt.Errorf("begin bundle: %w", err)
 	}
 	for _, e := range c.entries {
 		if err := p.write(e); err != nil {
@@ -105,6 +117,7 @@ func writeBundle(w io.Writer, c *contents, opts PackOptions) (Summary, error) {
 // packer copies entries from a directory to a tar stream.
 type packer struct {
 	root    *os.Root
+	filter  *filter
 	archive *tar.Writer
 	tally   tally
 
@@ -128,19 +141,19 @@ func (p *packer) write(e entry) error {
 	}
 	file, err := openRegular(p.root.OpenFile, e.path)
 	if err != nil {
-		return unreadable(e.path, err)
+		return p.filter.unreadable(e.path, err)
 	}
 	defer func() { _ = file.Close() }()
 	info, err := file.Stat()
 	if err != nil {
-		return unreadable(e.path, err)
+		return p.filter.unreadable(e.path, err)
 	}
 	e.size, e.modified = info.Size(), info.ModTime()
 	if err := p.writeHeader(e); err != nil {
 		return err
 	}
 	if err = p.tally.addFile(e, p, file); errors.Is(err, errShort) {
-		return fault.Invalid.Errorf("%q shrank while it was being packed: stop what writes to it, or name it in %s", e.path, ignoreFile)
+		return fault.Invalid.Errorf("%q shrank while it was being packed: stop what writes to it, or name it in %s", e.path, p.filter.ignoreFile())
 	}
 	if err != nil {
 		return fmt.Errorf("pack %q: %w", e.path, err)
@@ -185,6 +198,6 @@ func openRegular(open func(string, int, fs.FileMode) (*os.File, error), path str
 	return file, nil
 }
 
-func unreadable(path string, err error) error {
-	return fault.Invalid.Errorf("read %q: %w: make it readable, or name it in %s", path, fstree.Cause(err), ignoreFile)
+func (f *filter) unreadable(path string, err error) error {
+	return fault.Invalid.Errorf("read %q: %w: make it readable, or name it in %s", path, fstree.Cause(err), f.ignoreFile())
 }

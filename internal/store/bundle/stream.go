@@ -22,19 +22,20 @@ const (
 
 // stream reads a bundle's entries. All of its errors except [io.EOF] are [fault.Invalid].
 type stream struct {
+	limits   Limits // for the bundle's forecast
 	inflated io.LimitedReader
 	archive  *tar.Reader
 	latest   *tar.Header // of the entry that next returned last
 	top      *tar.Header // of the top directory; nil if the bundle has none
 }
 
-func openStream(r io.Reader) (*stream, error) {
+func openStream(r io.Reader, limits Limits) (*stream, error) {
 	zipped, err := gzip.NewReader(bufio.NewReaderSize(r, 64<<10))
 	if err != nil {
 		return nil, corrupt(err)
 	}
 	zipped.Multistream(false) // BSD tar pads its output after the checksum.
-	s := &stream{inflated: io.LimitedReader{R: zipped, N: slack}}
+	s := &stream{limits: limits, inflated: io.LimitedReader{R: zipped, N: slack}}
 	s.archive = tar.NewReader(&s.inflated)
 	return s, nil
 }
@@ -51,7 +52,10 @@ func (s *stream) next() (entry, error) {
 		case err != nil:
 			return entry{}, s.explain(err)
 		case h.Typeflag == tar.TypeXGlobalHeader:
-			continue // git archive records its commit in a global header.
+			if err := checkForecast(h, s.limits); err != nil {
+				return entry{}, err
+			}
+			continue
 		}
 		e, err := entryOf(h)
 		if err != nil {

@@ -55,7 +55,7 @@ func (u *unpacker) run(r io.Reader, dir string, added func(entry), finish func()
 		return fmt.Errorf("unpack bundle: %w", err)
 	}
 	defer func() { _ = u.root.Close() }()
-	if u.stream, err = openStream(r); err != nil {
+	if u.stream, err = openStream(r, u.limits); err != nil {
 		return err
 	}
 	for {

@@ -1,173 +1,133 @@
 package docker
 
 import (
-	"archive/tar"
-	"bytes"
 	"cmp"
 	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
-	"io"
-	"io/fs"
-	"os"
-	"path"
+	"math/rand/v2"
+	"net"
 	"strings"
 	"sync"
+	"time"
 
-	"github.com/moby/moby/client"
-	"github.com/moby/patternmatcher"
-	"github.com/moby/patternmatcher/ignorefile"
+	buildkit "github.com/moby/buildkit/client"
+	"github.com/moby/buildkit/frontend/dockerfile/builder"
+	"github.com/moby/buildkit/frontend/dockerui"
+	"github.com/moby/buildkit/session"
+	"github.com/moby/buildkit/session/secrets/secretsprovider"
+	"github.com/moby/buildkit/solver/errdefs"
+	"github.com/tonistiigi/fsutil"
+	fstypes "github.com/tonistiigi/fsutil/types"
 
 	"github.com/torpor-host/torpor/internal/core/fault"
 	"github.com/torpor-host/torpor/internal/core/manifest"
+	"github.com/torpor-host/torpor/internal/store/catalog"
 )
 
-const (
-	ignoreFile    = ".dockerignore"
-	maxDockerfile = 1 << 20
-)
-
-func (r *Runner) build(ctx context.Context, dir string, m *manifest.Manifest, tag string, say func([]string)) error {
-	dockerfile := m.Dockerfile.Path()
-	root, err := os.OpenRoot(dir)
-	if err != nil {
+// build has the engine's BuildKit make a release's image from the files in dir.
+func (r *Runner) build(ctx context.Context, release *catalog.Release, dir string, secrets map[string][]byte, say func([]string)) error {
+	m := release.Manifest
+	if err := CheckDockerfile(dir, m.Dockerfile.Path()); err != nil {
 		return err
 	}
-	defer func() { _ = root.Close() }()
-	args, err := buildArgs(root, m)
+	files, err := contextFiles(dir)
 	if err != nil {
 		return err
-	}
-	ignored, err := readIgnored(root, dockerfile)
-	if err != nil {
-		return fault.Invalid.Errorf("%s: %w", ignoreFile, err)
 	}
 	config, err := readUserConfig()
 	if err != nil {
 		return err
 	}
-	files, packing := io.Pipe()
-	var packer sync.WaitGroup
-	packer.Go(func() { packing.CloseWithError(pack(packing, root.FS(), ignored)) })
-	defer packer.Wait()
-	defer func() { _ = files.Close() }()
-	built, err := r.engine.ImageBuild(ctx, files, client.ImageBuildOptions{
-		Dockerfile: dockerfile, Target: m.BuildTarget, BuildArgs: args,
-		Tags: []string{tag}, Remove: true, ForceRemove: true, AuthConfigs: config.logins(ctx),
-	})
-	if err == nil {
-		err = relay(built.Body, say)
-	}
+	scope := r.cacheScope(release)
+	err = r.solve(ctx, buildkit.SolveOpt{
+		Exports:       []buildkit.ExportEntry{{Type: "moby", Attrs: map[string]string{"name": r.tagOf(release)}}},
+		LocalMounts:   map[string]fsutil.FS{dockerui.DefaultLocalNameContext: files, dockerui.DefaultLocalNameDockerfile: files},
+		SharedKey:     scope,
+		FrontendAttrs: frontendOptions(m, scope),
+		Session:       []session.Attachable{secretsprovider.FromMap(secrets), &loginServer{config: config}},
+	}, say)
 	if err != nil {
-		return fault.Failed.Errorf("the build failed: %w", cmp.Or(context.Cause(ctx), err))
+		return fault.Failed.Errorf("the build failed: %w", cmp.Or(context.Cause(ctx), explainBuild(err)))
 	}
 	return nil
 }
 
-// CheckDockerfile returns an error if the Dockerfile is missing from dir, or if
-// a node would not build it as it is written.
-func CheckDockerfile(dir, dockerfile string) error {
-	_, err := loadDockerfile(os.DirFS(dir), dockerfile)
+func (r *Runner) solve(ctx context.Context, options buildkit.SolveOpt, say func([]string)) error {
+	engine, err := buildkit.New(ctx, "",
+		buildkit.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) {
+			return r.engine.DialHijack(ctx, "/grpc", "h2c", nil)
+		}),
+		buildkit.WithSessionDialer(func(ctx context.Context, protocol string, header map[string][]string) (net.Conn, error) {
+			return r.engine.DialHijack(ctx, "/session", protocol, header)
+		}))
+	if err != nil {
+		return err
+	}
+	defer func() { _ = engine.Close() }()
+	statuses := make(chan *buildkit.SolveStatus) // Build closes it.
+	var printer sync.WaitGroup
+	printer.Go(func() { printBuild(statuses, say) })
+	defer printer.Wait()
+	_, err = engine.Build(ctx, options, "torpor", builder.Build, statuses)
 	return err
 }
 
-// loadDockerfile reads a Dockerfile from files, and passes it to readDockerfile.
-func loadDockerfile(files fs.FS, dockerfile string) (map[string]string, error) {
-	dockerfile = path.Clean(dockerfile)
-	if info, err := fs.Stat(files, dockerfile); err != nil {
-		return nil, fault.Invalid.Errorf("dockerfile is %q, which is not among the files: check its name, and that no ignore file leaves it out", dockerfile)
-	} else if !info.Mode().IsRegular() || info.Size() > maxDockerfile {
-		return nil, fault.Invalid.Errorf("dockerfile is %q, which is no file of up to 1 MiB: name the Dockerfile itself", dockerfile)
-	}
-	text, err := fs.ReadFile(files, dockerfile)
-	if err != nil {
-		return nil, err
-	}
-	automatic, err := readDockerfile(string(text))
-	if err != nil {
-		return nil, fault.Invalid.Errorf("%s, %w", dockerfile, err)
-	}
-	return automatic, nil
+// cacheScope names the group of builds that share a cache: those of one app on this node, or
+// those of its previews. The name is also a valid host name.
+func (r *Runner) cacheScope(release *catalog.Release) string {
+	sum := sha256.Sum256(fmt.Appendf(nil, "%s/%s/%t", r.owner, release.App, release.Preview != ""))
+	return fmt.Sprintf("torpor-%x", sum[:12])
 }
 
-// buildArgs checks the Dockerfile, and returns the arguments to build it with.
-func buildArgs(root *os.Root, m *manifest.Manifest) (map[string]*string, error) {
-	automatic, err := loadDockerfile(root.FS(), m.Dockerfile.Path())
+// frontendOptions returns the options of BuildKit's Dockerfile frontend. The frontend runs in this
+// process, so the syntax does not depend on the engine's age, and no frontend image is pulled.
+func frontendOptions(m *manifest.Manifest, scope string) map[string]string {
+	const arg = "build-arg:"
+	options := map[string]string{"filename": m.Dockerfile.Path(), "target": m.BuildTarget}
+	for _, assignment := range m.BuildArgs {
+		key, value, _ := strings.Cut(assignment, "=")
+		options[arg+key] = value
+	}
+	// The remaining options come last, so that no argument can replace them.
+
+	// This tells the frontend that it has been chosen already, so it does not hand over to the image in "# syntax".
+	options["cmdline"] = "docker/dockerfile"
+	options[arg+"BUILDKIT_CACHE_MOUNT_NS"] = scope
+	// BuildKit reuses a RUN step's layer whatever its secrets and cache mounts held, but not if its host name
+	// differs. Without this, production could get a layer that a preview made, or the reverse.
+	options[arg+"BUILDKIT_SANDBOX_HOSTNAME"] = scope
+	return options
+}
+
+// contextFiles returns the files in dir for BuildKit to read.
+//
+// BuildKit keeps the scope's last context, and skips a file whose size and time are unchanged. An upload's times
+// are whole seconds, so that could miss an edit. Each build therefore adds a fraction of a second of its own.
+// Layers are cached by content, and so are still reused.
+func contextFiles(dir string) (fsutil.FS, error) {
+	files, err := fsutil.NewFS(dir)
 	if err != nil {
 		return nil, err
 	}
-	args := make(map[string]*string)
-	for key, value := range automatic {
-		args[key] = &value
-	}
-	for _, arg := range m.BuildArgs {
-		key, value, _ := strings.Cut(arg, "=")
-		args[key] = &value
-	}
-	return args, nil
+	fraction := rand.N(time.Second)
+	return fsutil.NewFilterFS(files, &fsutil.FilterOpt{Map: func(_ string, stat *fstypes.Stat) fsutil.MapResult {
+		stat.ModTime = time.Unix(0, stat.ModTime).Truncate(time.Second).Add(fraction).UnixNano()
+		return fsutil.MapResultKeep
+	}})
 }
 
-// readIgnored reads the patterns of files to leave out. Like BuildKit, it
-// prefers the Dockerfile's own ignore file to .dockerignore.
-func readIgnored(root *os.Root, dockerfile string) (*patternmatcher.PatternMatcher, error) {
-	text, err := root.ReadFile(dockerfile + ignoreFile)
-	if errors.Is(err, fs.ErrNotExist) {
-		text, err = root.ReadFile(ignoreFile)
+// explainBuild removes the names of BuildKit's own layers from an error, and adds the Dockerfile's line if that is known.
+func explainBuild(err error) error {
+	text := err.Error()
+	for _, noise := range []string{"failed to run Build function: ", "failed to solve: ", "rpc error: code = Unknown desc = "} {
+		text = strings.ReplaceAll(text, noise, "")
 	}
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return nil, err
-	}
-	patterns, err := ignorefile.ReadAll(bytes.NewReader(text))
-	if err != nil {
-		return nil, err
-	}
-	// Always send these two files, which the engine needs. If they are ignored, the
-	// engine keeps them out of a COPY.
-	return patternmatcher.New(append(patterns, "!"+dockerfile, "!"+ignoreFile))
-}
-
-// pack writes a build's context, with the modes and owner that a checkout would give.
-func pack(w io.Writer, files fs.FS, ignored *patternmatcher.PatternMatcher) error {
-	archive := tar.NewWriter(w)
-	err := fs.WalkDir(files, ".", func(path string, e fs.DirEntry, err error) error {
-		if err != nil || path == "." {
-			return err
+	for _, source := range errdefs.Sources(err) {
+		if len(source.Ranges) > 0 {
+			return fmt.Errorf("%s, line %d: %s", source.GetInfo().GetFilename(), source.Ranges[0].GetStart().GetLine(), text)
 		}
-		if skip, err := ignored.MatchesOrParentMatches(path); skip || err != nil {
-			return err // Do not skip a directory's contents, since a later pattern may include some of them again.
-		}
-		if err := packEntry(archive, files, path, e); err != nil {
-			return fmt.Errorf("pack %s: %w", path, err)
-		}
-		return nil
-	})
-	return errors.Join(err, archive.Close())
-}
-
-func packEntry(archive *tar.Writer, files fs.FS, path string, e fs.DirEntry) error {
-	info, err := e.Info()
-	if err != nil {
-		return err
 	}
-	header := &tar.Header{Name: path, Mode: 0o755, ModTime: info.ModTime()}
-	switch {
-	case e.IsDir():
-		header.Typeflag = tar.TypeDir
-		return archive.WriteHeader(header)
-	case e.Type() == fs.ModeSymlink:
-		header.Typeflag = tar.TypeSymlink
-		header.Linkname, err = fs.ReadLink(files, path)
-		return errors.Join(err, archive.WriteHeader(header))
-	case info.Mode()&0o100 == 0:
-		header.Mode = 0o644
-	}
-	f, err := files.Open(path)
-	if err != nil {
-		return err
-	}
-	header.Typeflag, header.Size = tar.TypeReg, info.Size()
-	if err = archive.WriteHeader(header); err == nil {
-		_, err = io.Copy(archive, f)
-	}
-	return errors.Join(err, f.Close())
+	return errors.New(text)
 }

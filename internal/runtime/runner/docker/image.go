@@ -34,8 +34,10 @@ func (r *Runner) tagOf(release *catalog.Release) string {
 func (r *Runner) repository() string { return "torpor.invalid/" + r.owner + "/" }
 
 // MakeImage pulls or builds a release's image, from its files in dir, and returns
-// its id. The engine keeps it until [Runner.RemoveImage].
-func (r *Runner) MakeImage(ctx context.Context, release *catalog.Release, dir string, say func([]string)) (id string, _ manifest.ImageFacts, err error) {
+// its id. The engine keeps it until [Runner.RemoveImage]. secrets has what a build may mount, by id.
+func (r *Runner) MakeImage(ctx context.Context, release *catalog.Release, dir string, secrets map[string][]byte,
+	say func([]string),
+) (id string, _ manifest.ImageFacts, err error) {
 	asking, cancel := context.WithTimeout(ctx, quickCall)
 	defer cancel()
 	if _, err := r.engine.Ping(asking, client.PingOptions{NegotiateAPIVersion: true}); err != nil {
@@ -43,7 +45,7 @@ func (r *Runner) MakeImage(ctx context.Context, release *catalog.Release, dir st
 	}
 	m, tag := release.Manifest, r.tagOf(release)
 	if m.Dockerfile != "" {
-		err = r.build(ctx, dir, m, tag, say)
+		err = r.build(ctx, release, dir, secrets, say)
 	} else if err = r.fetchImage(ctx, m.Image, say); err == nil {
 		_, err = r.engine.ImageTag(ctx, client.ImageTagOptions{Source: m.Image, Target: tag})
 	}
@@ -148,7 +150,7 @@ func (r *Runner) pull(ctx context.Context, ref reference.Named, say func([]strin
 	return relay(progress, say)
 }
 
-// relay passes on the engine's messages about a pull or a build, without the progress bars.
+// relay passes on the engine's messages about a pull, without the progress bars.
 func relay(messages io.ReadCloser, say func([]string)) error {
 	defer func() { _ = messages.Close() }()
 	for dec := json.NewDecoder(messages); ; {

@@ -8,14 +8,14 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"maps"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"slices"
 	"strings"
 
+	"github.com/moby/buildkit/session/auth"
 	"github.com/moby/moby/api/types/registry"
+	"google.golang.org/grpc"
 )
 
 // hubKey is what Docker's configuration calls docker.io.
@@ -66,15 +66,26 @@ func (c userConfig) login(ctx context.Context, server string) (registry.AuthConf
 	return login, nil
 }
 
-// logins returns the credentials for every registry that has some, since a build may pull from any of them.
-func (c userConfig) logins(ctx context.Context) map[string]registry.AuthConfig {
-	all := make(map[string]registry.AuthConfig)
-	for _, server := range slices.AppendSeq(slices.Collect(maps.Keys(c.Auths)), maps.Keys(c.CredHelpers)) {
-		if login, err := c.login(ctx, server); err == nil {
-			all[server] = login
-		}
+// loginServer gives BuildKit the login for each registry that a build pulls from.
+type loginServer struct {
+	auth.UnimplementedAuthServer // Without the other methods, the engine fetches its tokens itself.
+	config                       userConfig
+}
+
+// Register implements BuildKit's session.Attachable.
+func (s *loginServer) Register(server *grpc.Server) { auth.RegisterAuthServer(server, s) }
+
+// Credentials implements [auth.AuthServer].
+func (s *loginServer) Credentials(ctx context.Context, request *auth.CredentialsRequest) (*auth.CredentialsResponse, error) {
+	server := request.Host
+	if server == "registry-1.docker.io" {
+		server = "docker.io"
 	}
-	return all
+	login, err := s.config.login(ctx, server)
+	if login.IdentityToken != "" {
+		return &auth.CredentialsResponse{Secret: login.IdentityToken}, err
+	}
+	return &auth.CredentialsResponse{Username: login.Username, Secret: login.Password}, err
 }
 
 func askHelper(ctx context.Context, helper, server string) (registry.AuthConfig, error) {

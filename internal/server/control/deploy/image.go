@@ -7,12 +7,21 @@ import (
 
 	"github.com/torpor-host/torpor/internal/core/manifest"
 	"github.com/torpor-host/torpor/internal/server/api/types"
+	"github.com/torpor-host/torpor/internal/store/bundle"
 	"github.com/torpor-host/torpor/internal/store/catalog"
 )
 
 // makeImage builds or pulls a release's image, and completes the manifest with the image's ports and volumes.
 func (c *Controller) makeImage(ctx context.Context, s types.Shipment, release *catalog.Release) error {
-	id, facts, err := c.cfg.Images.MakeImage(ctx, release, c.cfg.Workspace.ReleaseDir(release.App, release.ID), s.Output)
+	secrets, err := c.cfg.Secrets.ForBuild(release)
+	if err != nil {
+		return fmt.Errorf("%w; nothing was changed", err)
+	}
+	dir := c.cfg.Workspace.ReleaseDir(release.App, release.ID)
+	id, facts, err := c.cfg.Images.MakeImage(ctx, release, dir, secrets, s.Output)
+	if err == nil && release.Manifest.Dockerfile != "" {
+		err = bundle.Trim(dir)
+	}
 	if err != nil {
 		return fmt.Errorf("%w; nothing was changed", err)
 	}

@@ -38,7 +38,7 @@ func (c *Controller) discardCopies(app name.App, pruned []*catalog.Release) erro
 // Images builds, checks, runs and removes the images of releases that run in containers.
 type Images interface {
 	runner.Runner
-	MakeImage(ctx context.Context, r *catalog.Release, dir string, say func([]string)) (id string, _ manifest.ImageFacts, _ error)
+	MakeImage(ctx context.Context, r *catalog.Release, dir string, secrets map[string][]byte, say func([]string)) (id string, _ manifest.ImageFacts, _ error)
 	CheckImage(context.Context, *catalog.Release) error
 	RemoveImage(*catalog.Release) error
 }
