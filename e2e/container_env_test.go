@@ -51,9 +51,9 @@ func TestComposeBuildsTheStageAndArgumentsThatItNames(t *testing.T) {
 	project := n.project("store", tree{
 		"compose.yaml": `services: {web: {build: {context: ., target: live, args: {API: api.example.test}}, ports: ["3000:3000"],
 			environment: {PORT: 3000, DATA_DIR: /tmp}}}`,
-		"Dockerfile": dockerfile + "RUN <<EOF\ntrue\nEOF\n",
+		"Dockerfile": dockerfile + "RUN <<EOF\ntrue\n",
 	})
-	check.Contains(t, n.exits(2, "compose", project.dir), "Dockerfile, line 6: a heredoc needs BuildKit", "Nothing was deployed")
+	check.Contains(t, n.exits(2, "compose", project.dir), "Dockerfile, line 6: unterminated heredoc", "Nothing was deployed")
 	check.Write(t, project.dir, "Dockerfile", dockerfile)
 	n.Try("", "compose", project.dir, "--timeout", "1ms") // The test need not wait for the release to settle.
 	check.Equal(t, "built", n.run("exec", "store-web", "--", "/bin/sh", "-c", "echo $STAGE $API ${HOST-unset}"), "live api.example.test unset\n")

@@ -158,8 +158,8 @@ func TestDockerfileIsBuiltAndAFailedBuildChangesNothing(t *testing.T) {
 
 	check.Write(t, a.dir, "Dockerfile", "FROM "+n.image+"\nRUN echo no good; exit 1\n")
 	check.Contains(t, n.exits(1, "deploy", a.dir), "no good", "the build failed", "nothing was changed")
-	check.Write(t, a.dir, "Dockerfile", "FROM "+n.image+"\nCOPY --exclude=unwanted . /src\n")
-	check.Contains(t, n.exits(2, "deploy", a.dir), "Dockerfile, line 2: COPY --exclude needs BuildKit", "nothing was changed")
+	check.Write(t, a.dir, "Dockerfile", "FROM "+n.image+"\nCOPPY . /src\n")
+	check.Contains(t, n.exits(2, "deploy", a.dir), "Dockerfile, line 2: unknown instruction: COPPY", "nothing was changed")
 	check.Contains(t, n.exits(1, "deploy", n.container("blog", `image = "127.0.0.1:1/missing"`).dir), "could not be pulled", "docker login", "nothing was changed")
 	a.assertServes("v1")
 }

@@ -108,7 +108,7 @@ func (c *cli) root() *cobra.Command {
 	addGroup(root, "Run a node:", c.serve(), c.try(), c.upgrade(), c.autosleep(), c.token(), c.backup(), c.restore(), c.keys(), c.cert(), c.node(), c.move())
 	addGroup(root, "Set up a machine:", c.machineCommands()...)
 	addGroup(root, "Deploy:", c.init(), c.check(), c.deploy(), c.compose(), c.ship(), c.promote(), c.rollback(), c.retry(), c.releases(), c.channel())
-	addGroup(root, "Manage:", c.config(), c.env(), c.instance(), c.data(), c.rm(), c.app())
+	addGroup(root, "Manage:", c.config(), c.env(), c.instance(), c.data(), c.db(), c.rm(), c.app())
 	addGroup(root, "Look:", c.ls(), c.status(), c.why(), c.logs(), c.events(), c.savings(), c.usage(), c.console())
 	addGroup(root, "Background work:", c.schedule(), c.exec())
 	addGroup(root, "Tell an instance to:", c.orders()...)

@@ -14,8 +14,8 @@ import (
 
 func (c *cli) config() *cobra.Command {
 	cmd := family("config", "Change settings without a deploy", c.configSet(), c.configUnset(), c.configList())
-	cmd.Long = "Change sleep.*, wake.*, access.*, limits.* and data.replicate without a deploy. NAME is an app, for all its\n" +
-		"instances, or APP/NAME for one. --node in its place is for the defaults of every app. An instance's\n" +
+	cmd.Long = "Change sleep.*, wake.*, access.*, limits.*, data.replicate and database.attached without a deploy. NAME is an app,\n" +
+		"for all its instances, or APP/NAME for one. --node in its place is for the defaults of every app. An instance's\n" +
 		"value wins over its app's, that over the manifest's, and that over the node's default."
 	return cmd
 }

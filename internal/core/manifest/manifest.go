@@ -42,6 +42,7 @@ type Manifest struct {
 	Public       bool         `toml:"public" json:"public"`
 	Network      Network      `toml:"network" json:"network,omitempty"`
 	Needs        []Need       `toml:"needs" json:"needs"`
+	Database     Database     `toml:"database" json:"database,omitzero"`
 	Hosts        []name.Route `toml:"hosts" json:"hosts"`
 	StripPrefix  bool         `toml:"strip_prefix" json:"strip_prefix,omitzero"` // the app sees paths without the path of their route
 	InstanceHost string       `toml:"instance_host" json:"instance_host"`
@@ -198,6 +199,7 @@ const (
 	CheckTCP        Check = "tcp"
 	CheckPostgres   Check = "postgres" // the server has finished starting up
 	CheckRedis      Check = "redis"    // the server has finished loading
+	CheckMariaDB    Check = "mariadb"  // the server greets a client
 	CheckRunning    Check = "running"
 	CheckCommand    Check = "command" // Ready.Command exits 0
 )

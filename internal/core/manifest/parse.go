@@ -77,6 +77,7 @@ func (m *Manifest) normalize(given lines) (err error) {
 	m.Access.normalize(given)
 	m.Pages.normalize()
 	m.normalizePlaces()
+	m.needAttached()
 	m.normalizeTCP(given)
 	if !m.Serves() {
 		m.setNoListenerDefaults(given)

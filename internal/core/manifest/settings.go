@@ -19,7 +19,7 @@ const ignoreSets Setting = "sleep.ignore_sets"
 var Settings = func() (all []Setting) {
 	for _, known := range knownKeys {
 		k := known.table.child(known.name)
-		if k == "data.replicate" || slices.Contains([]key{"sleep", "wake", "access", "limits"}, known.table) {
+		if k == "data.replicate" || Setting(k) == AttachedDatabases || slices.Contains([]key{"sleep", "wake", "access", "limits"}, known.table) {
 			all = append(all, Setting(k))
 		}
 	}
@@ -36,7 +36,7 @@ func ParseSetting(text string) (Setting, error) {
 		return "", fault.Invalid.Errorf("%.60q is a part of %s, which is set as a whole, as in %[2]s='{ %.20s = ... }'", text, parent, text[len(parent)+1:])
 	}
 	if slices.ContainsFunc(knownKeys, func(known knownKey) bool { return known.table.child(known.name) == k }) {
-		return "", fault.Invalid.Errorf("%s cannot be set without a deploy: only sleep.*, wake.*, access.*, limits.* and data.replicate can", k)
+		return "", fault.Invalid.Errorf("%s cannot be set without a deploy: only sleep.*, wake.*, access.*, limits.*, data.replicate and database.attached can", k)
 	}
 	last := text[strings.LastIndexByte(text, '.')+1:]
 	if meant, ok := nearestKey(k.parent(), last); ok && slices.Contains(Settings, Setting(meant.table.child(meant.name))) {
@@ -142,6 +142,7 @@ func (m *Manifest) set(s Setting, v Value) error {
 	alone, err := s.load(v)
 	if err == nil {
 		s.in(m).Set(s.in(alone))
+		m.needAttached()
 	}
 	return err
 }
@@ -171,6 +172,7 @@ func (m *Manifest) checkSettings(given lines) error {
 		m.checkReplication(),
 		m.checkAccess(given),
 		m.checkHandshake(),
+		m.checkDatabase(),
 	)
 }
 

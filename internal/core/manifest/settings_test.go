@@ -43,6 +43,7 @@ var typedValues = map[manifest.Setting][2]string{
 	"limits.cpu":          {"2", "2"},
 	"limits.pids":         {"100", "100"},
 	"data.replicate":      {"true", "true"},
+	"database.attached":   {"db, cache", `["db", "cache"]`},
 }
 
 func TestEverySettingMeansWhatItDoesInAManifest(t *testing.T) {

@@ -176,7 +176,7 @@ func (r *Ignore) validate(k key) error {
 
 func (r Ready) validate(given lines) error {
 	return cmp.Or(
-		checkChoice("ready.check", r.Check, CheckHTTP, CheckHTTPStrict, CheckTCP, CheckPostgres, CheckRedis, CheckRunning, CheckCommand),
+		checkChoice("ready.check", r.Check, CheckHTTP, CheckHTTPStrict, CheckTCP, CheckPostgres, CheckRedis, CheckMariaDB, CheckRunning, CheckCommand),
 		checkLocalPath("ready.path", r.Path),
 		r.checkCommand(),
 		checkDuration("ready.timeout", r.Timeout, millisecond, day),

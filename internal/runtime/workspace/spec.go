@@ -47,6 +47,9 @@ func (w *Workspace) Server(ctx context.Context, r catalog.Resolved) (runner.Spec
 		"TORPOR_CONTROL_SOCKET": w.cfg.ControlSocket,
 		"TORPOR_TOKEN":          w.cfg.Keys.Token(r.Name, r.ID),
 	})
+	if m.Database.Engine != "" {
+		env["TORPOR_DATABASE_PASSWORD"] = w.cfg.Keys.DatabasePassword(r.Name, r.ID)
+	}
 	if url := w.cfg.Site.URL(r); url != nil {
 		env["TORPOR_PUBLIC_URL"] = *url
 	}

@@ -32,6 +32,7 @@ func (n *Node) supervise(ctx context.Context) error {
 	n.closers = append(n.closers, n.connections)
 	broker := needs.New(needs.Config{
 		Node: n.state.Node, Server: n.connections, Guard: n.processes.Guard(), Gateway: n.containers.Gateway, AwaitNode: n.awaitDependencyParts,
+		Password: n.state.Keys.DatabasePassword,
 	})
 	if err := n.startSupervisor(ctx, broker); err != nil {
 		return err

@@ -165,6 +165,14 @@ func (k *Keys) Token(instance name.Instance, id name.ID) string {
 	return encode([]byte(instance)) + "." + encode(mac[:])
 }
 
+// DatabasePassword returns the password of an instance that is a database. Like the token, from which it is derived,
+// it is stored nowhere, and differs for every instance. It has only hexadecimal digits.
+func (k *Keys) DatabasePassword(instance name.Instance, id name.ID) string {
+	mac := hmac.New(sha256.New, []byte(k.Token(instance, id)))
+	mac.Write([]byte("torpor database password"))
+	return fmt.Sprintf("%x", mac.Sum(nil)[:24])
+}
+
 func tokenMAC(key []byte, instance name.Instance, id name.ID) [sha256.Size]byte {
 	mac := hmac.New(sha256.New, key)
 	mac.Write([]byte(string(instance) + "@" + id.String()))

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 
+	"github.com/torpor-host/torpor/internal/core/lifecycle"
 	"github.com/torpor-host/torpor/internal/runtime/runner"
 	"github.com/torpor-host/torpor/internal/runtime/workspace"
 	"github.com/torpor-host/torpor/internal/supervise/needs"
@@ -13,13 +14,20 @@ import (
 // addresses to spec. The app's own variables take precedence.
 func (p *launch) acquireNeeds(spec *runner.Spec) (err error) {
 	m := p.manifest()
-	if len(m.Needs) == 0 {
+	// A database's execs and jobs are its clients, such as `torpor db shell` or a nightly dump.
+	isOwnClient := m.Database.Engine != "" && (p.Label.Role == lifecycle.RoleExec || p.Label.Role == lifecycle.RoleJob)
+	if len(m.Needs) == 0 && !isOwnClient {
 		return nil
 	}
 	ctx, cancel := context.WithTimeoutCause(p.wanted, m.Ready.Timeout.Std(), errors.New("the dependency was not ready within ready.timeout"))
 	defer cancel()
 	if p.lease, err = p.cfg.Needs.Acquire(ctx, p.Resolved); err != nil {
 		return err
+	}
+	if isOwnClient {
+		if err := p.cfg.Needs.ConnectToOwn(ctx, p.Resolved, p.lease); err != nil {
+			return err
+		}
 	}
 	spec.Label.Links = p.lease.Links
 	spec.Env = runner.MergeEnv(p.lease.Env, spec.Env)

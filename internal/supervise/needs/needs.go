@@ -41,6 +41,8 @@ type Config struct {
 	Guard  *portguard.Guard // Guard keeps other apps from the listeners for those connections. It may be nil.
 	// Gateway returns the node's address as containers see it.
 	Gateway func(context.Context) (netip.Addr, error)
+	// Password returns the password of an instance that is a database.
+	Password func(name.Instance, name.ID) string
 	// AwaitNode returns the parts of the node that wake and make dependencies, once they exist.
 	// They are built on the launcher, and so after the broker.
 	AwaitNode func(context.Context) (DependencyHolder, Maker, error)
@@ -133,11 +135,17 @@ func (l *Lease) addPeer(peer runner.Peer) {
 // Acquire returns once every dependency of r's release is ready. Each dependency's launch does the same,
 // so a chain of dependencies starts in order, and independent ones start in parallel.
 func (b *Broker) Acquire(ctx context.Context, r catalog.Resolved) (*Lease, error) {
-	lease := new(Lease)
+	lease, m := new(Lease), r.Release.Manifest
+	engines := make([]manifest.Engine, len(m.Needs))
 	all, ctx := errgroup.WithContext(ctx)
-	for _, need := range r.Release.Manifest.Needs {
+	for i, need := range m.Needs {
 		all.Go(func() error {
-			if err := b.acquire(ctx, r, need, lease); err != nil {
+			dependency, err := b.await(ctx, r, need, lease)
+			if err == nil {
+				engines[i] = dependency.Release.Manifest.Database.Engine
+				err = b.connect(ctx, r, dependency, need.Name(), prefixOf(m, need), lease)
+			}
+			if err != nil {
 				return fmt.Errorf("it needs %s: %w", need.For(r.Name), err)
 			}
 			return nil
@@ -147,39 +155,62 @@ func (b *Broker) Acquire(ctx context.Context, r catalog.Resolved) (*Lease, error
 		lease.Close()
 		return nil, err
 	}
+	for i, engine := range engines {
+		if engine != "" {
+			lease.nameUsually(engine, prefixOf(m, m.Needs[i]))
+		}
+	}
 	return lease, nil
 }
 
-func (b *Broker) acquire(ctx context.Context, r catalog.Resolved, need manifest.Need, lease *Lease) error {
+func prefixOf(m *manifest.Manifest, need manifest.Need) string {
+	if m.GetsOnlyPrefixedEnv() {
+		return "TORPOR_" + need.Prefix()
+	}
+	return need.Prefix()
+}
+
+// await keeps a dependency awake, and returns it once it is ready, with the release that it serves.
+func (b *Broker) await(ctx context.Context, r catalog.Resolved, need manifest.Need, lease *Lease) (catalog.Resolved, error) {
 	dependency, ready, err := b.keep(ctx, r, need, lease)
 	if err == nil {
 		err = ready(ctx)
 	}
 	if err != nil {
-		return err
+		return dependency, err
 	}
 	holder, _, err := b.cfg.AwaitNode(ctx)
 	if err != nil {
-		return err
+		return dependency, err
 	}
 	if shown, ok := holder.Shown(dependency.Name); ok {
 		dependency = shown
 	}
-	prefix := need.Prefix()
-	if r.Release.Manifest.GetsOnlyPrefixedEnv() {
-		prefix = "TORPOR_" + prefix
+	return dependency, nil
+}
+
+// connect adds to a lease the way from r's launch to a dependency, and the variables that describe it.
+// hostName is what a container calls the dependency.
+func (b *Broker) connect(ctx context.Context, r, dependency catalog.Resolved, hostName, prefix string, lease *Lease) (err error) {
+	m := dependency.Release.Manifest
+	describe := func(index int, host string, port int) []string {
+		env := variables(prefix, m, index, host, port)
+		if index == 0 {
+			env = append(env, b.credentials(prefix, dependency, host, port)...)
+		}
+		return env
 	}
 	var host netip.Addr
-	switch m := dependency.Release.Manifest; {
+	switch {
 	case !r.Release.Manifest.IsContainer():
 	case m.IsContainer(): // The two containers share a network, and connect directly.
-		lease.addPeer(runner.Peer{Name: need.Name(), Instance: dependency.ID})
+		lease.addPeer(runner.Peer{Name: hostName, Instance: dependency.ID})
 		for _, target := range targetsOf(dependency) {
-			lease.add(func() {}, nil, variables(prefix, m, target.Index, need.Name(), ownPort(m, target.Index)))
+			lease.add(func() {}, nil, describe(target.Index, hostName, ownPort(m, target.Index)))
 		}
 		return nil
 	default:
-		lease.addPeer(runner.Peer{Name: need.Name()})
+		lease.addPeer(runner.Peer{Name: hostName})
 		if host, err = b.cfg.Gateway(ctx); err != nil {
 			return err
 		}
@@ -189,7 +220,7 @@ func (b *Broker) acquire(ctx context.Context, r catalog.Resolved, need manifest.
 		if err != nil {
 			return err
 		}
-		lease.add(drop, []runner.Link{link}, variables(prefix, dependency.Release.Manifest, link.Index, cmp.Or(host, loopback).String(), link.Port))
+		lease.add(drop, []runner.Link{link}, describe(link.Index, cmp.Or(host, loopback).String(), link.Port))
 	}
 	return nil
 }

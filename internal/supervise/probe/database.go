@@ -60,3 +60,18 @@ func askRedis(ctx context.Context, conn net.Conn) error {
 		return nil
 	})
 }
+
+// askMariaDB waits for the greeting, which a server sends only once it has finished starting up. Its fifth byte is the
+// protocol's version or, if the server turns this client away, the mark of an error.
+func askMariaDB(ctx context.Context, conn net.Conn) error {
+	const version10, refusal = 10, 0xff
+	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
+	var start [5]byte
+	if _, err := io.ReadFull(conn, start[:]); err != nil {
+		return fmt.Errorf("MariaDB sent no greeting: %w", err)
+	}
+	if start[4] != version10 && start[4] != refusal {
+		return errors.New(`it does not answer as MariaDB does: set ready.check = "tcp"`)
+	}
+	return nil
+}

@@ -103,7 +103,7 @@ func (p Probe) AnswersOn(ctx context.Context, dial func(context.Context) (net.Co
 	defer cancel()
 	p.Dial = dial
 	status, _, err := p.check(ctx)
-	return err == nil && (status != 0 || p.Check == manifest.CheckPostgres || p.Check == manifest.CheckRedis)
+	return err == nil && (status != 0 || p.Check == manifest.CheckPostgres || p.Check == manifest.CheckRedis || p.Check == manifest.CheckMariaDB)
 }
 
 // check checks once, and returns how long to pause before the next.
@@ -120,6 +120,8 @@ func (p Probe) check(ctx context.Context) (status int, pause time.Duration, err 
 			err = askPostgres(ctx, conn)
 		case manifest.CheckRedis:
 			err = askRedis(ctx, conn)
+		case manifest.CheckMariaDB:
+			err = askMariaDB(ctx, conn)
 		case manifest.CheckTCP, manifest.CheckRunning, manifest.CheckCommand:
 		}
 		_ = conn.Close()

@@ -157,7 +157,7 @@ func (p *parts) supervise(fake Config) *api.API {
 	connections := tcp.New(p.owned(), acceptNothing, new(upgrade.Sockets), gate.NewShares(cfg.MaxConnections), nil, cfg.Log)
 	p.keep(connections, nil)
 	broker := needs.New(needs.Config{
-		Node: p.state.Node, Server: connections,
+		Node: p.state.Node, Server: connections, Password: p.state.Keys.DatabasePassword,
 		AwaitNode: func(context.Context) (needs.DependencyHolder, needs.Maker, error) {
 			<-p.wired
 			return p.supervisor, p.control.Instances, nil

@@ -7,6 +7,7 @@ import (
 
 	"github.com/torpor-host/torpor/internal/core/human"
 	"github.com/torpor-host/torpor/internal/core/lifecycle"
+	"github.com/torpor-host/torpor/internal/core/manifest"
 	"github.com/torpor-host/torpor/internal/core/name"
 	"github.com/torpor-host/torpor/internal/core/rollout"
 	"github.com/torpor-host/torpor/internal/store/journal"
@@ -87,10 +88,11 @@ type Status struct {
 	NextWakeAt   *time.Time      `json:"next_wake_at"`
 	URL          *string         `json:"url"`
 	DataDir      *string         `json:"data_dir"`
-	Replication  *Replication    `json:"replication"` // null unless the instance's data is replicated
-	Uncopied     []Uncopied      `json:"uncopied"`    // what the instance can write to that has no copy off the node
-	Failover     *Failover       `json:"failover"`    // null unless the manifest asks for failover and the node is in a cluster
-	Hibernation  *Hibernation    `json:"hibernation"` // null unless the instance is meant to hibernate
+	Replication  *Replication    `json:"replication"`        // null unless the instance's data is replicated
+	Uncopied     []Uncopied      `json:"uncopied"`           // what the instance can write to that has no copy off the node
+	Failover     *Failover       `json:"failover"`           // null unless the manifest asks for failover and the node is in a cluster
+	Hibernation  *Hibernation    `json:"hibernation"`        // null unless the instance is meant to hibernate
+	Database     manifest.Engine `json:"database,omitempty"` // left out unless the app is a database
 	Preview      bool            `json:"preview"`
 	ExpiresAt    *time.Time      `json:"expires_at"`
 	AwakeBecause []Hold          `json:"awake_because"`

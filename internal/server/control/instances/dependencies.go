@@ -54,6 +54,8 @@ func (c *Controller) Dependency(ctx context.Context, dependent catalog.Resolved,
 		err = c.errApart(dependent.Instance, r.Instance)
 	} else if err == nil && !need.Shared && r.IsPreview() != dependent.IsPreview() {
 		err = fault.Conflict.Errorf("a preview and an instance that is not a preview may not share data: give one of them another name")
+	} else if err == nil && dependent.IsPreview() && !r.IsPreview() && r.Release.Manifest.Database.Engine != "" {
+		err = fault.Conflict.Errorf("a preview may not use the live database: remove shared = true, and it gets one of its own")
 	}
 	return r, err
 }
@@ -72,8 +74,14 @@ func (c *Controller) NewDependency(dependent catalog.Resolved, need manifest.Nee
 
 // CheckNeeds refuses a manifest that needs an app which has not been deployed, or whose needs form a cycle.
 func (c *Controller) CheckNeeds(m *manifest.Manifest) error {
+	m = m.With(c.cfg.Catalog.Layers(m.Name.Default())).Manifest // This adds the attached databases.
 	for _, need := range m.Needs {
-		if len(c.cfg.Catalog.Channels(need.App)) == 0 {
+		switch {
+		case len(c.cfg.Catalog.Channels(need.App)) > 0:
+		case slices.Contains(m.Database.Attached, need.App):
+			return fault.NotFound.Errorf("%s has the database %s attached, which does not exist: make it with `torpor db create`, "+
+				"or run `torpor db detach %[2]s --for %[1]s`; nothing was changed", m.Name, need.App)
+		default:
 			return fault.NotFound.Errorf("%s needs %s, which has not been deployed: deploy that first; nothing was changed", m.Name, need.App)
 		}
 	}
@@ -106,6 +114,9 @@ func errNeeded[S ~string](subject S, dependent name.Instance) error {
 // checkUnneeded refuses the removal of an app that another app needs.
 func (c *Controller) checkUnneeded(app name.App) error {
 	for _, other := range c.cfg.Catalog.Apps() {
+		if slices.Contains(c.cfg.Catalog.Settings(other.Default()).Attached(), app) {
+			return fault.Conflict.Errorf("%s is attached to %s, so nothing was removed: `torpor db detach %[1]s --for %[2]s` comes first", app, other)
+		}
 		if slices.ContainsFunc(c.cfg.Lookup.NeedsOf(other), func(need manifest.Need) bool { return need.App == app }) {
 			return errNeeded(app, other.Default())
 		}

@@ -3,6 +3,7 @@
 package settings
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -82,6 +83,9 @@ func (c *Controller) manifestOf(scope name.Instance) (*manifest.Manifest, error)
 	if releases := c.cfg.Catalog.Releases(scope.App()); len(releases) > 0 { // The app has been shipped, and not yet promoted.
 		return releases[len(releases)-1].Shipped(), nil
 	}
+	if c.cfg.Catalog.Settings(scope) != nil { // A database has been attached ahead of the first deploy.
+		return standIn(scope.App()), nil
+	}
 	return nil, lookup.ErrNoApp(scope.App())
 }
 
@@ -93,7 +97,7 @@ func (c *Controller) Change(ctx context.Context, scope name.Instance, change typ
 		exposed, _ = surveyor.PublicListeners() // The node warned at its start if this cannot work.
 	}
 	err = c.cfg.Catalog.Update(ctx, func(tx *catalog.Tx) error {
-		shipped, err := c.manifestOf(scope)
+		shipped, err := c.manifestToChange(scope, change)
 		if err != nil {
 			return err
 		}
@@ -105,7 +109,8 @@ func (c *Controller) Change(ctx context.Context, scope name.Instance, change typ
 			return err
 		}
 		p := proposal{Controller: c, scope: scope, before: before, after: after, nodes: nodes, exposed: exposed}
-		if err := c.CheckAuthServer(auth.CallerOf(ctx).Grant, scope, shipped.With(p.layersOf(scope)).Manifest); err != nil {
+		grant, proposed := auth.CallerOf(ctx).Grant, shipped.With(p.layersOf(scope)).Manifest
+		if err := cmp.Or(c.CheckAuthServer(grant, scope, proposed), p.checkAttached(grant, present.Manifest, proposed)); err != nil {
 			return err
 		}
 		if result.Warnings, err = p.check(shipped); err == nil {
