@@ -87,7 +87,11 @@ func (c *cli) writeManifest(app name.App, dir string, force bool) error {
 		if dir != "." {
 			where = " " + manifest.Quote(dir)
 		}
-		c.out.linef("Found: %s\nWrote %s, for the app %s. Read it, and then run one of:", found.Kind, path, app)
+		c.out.linef("Found: %s", found.Kind)
+		for _, db := range found.Databases {
+			c.out.linef("It seems to need %s, which `%s` gives it as $%s.", db.Title, db.Command, db.Engine.Variable())
+		}
+		c.out.linef("Wrote %s, for the app %s. Read it, and then run one of:", path, app)
 		c.out.table([][]string{
 			{"  torpor deploy" + where, "if a node is running"},
 			{"  torpor serve " + manifest.Quote(dir), "to start one with this app"},

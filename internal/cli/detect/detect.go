@@ -22,6 +22,8 @@ type Result struct {
 	Kind     string   `json:"kind"`     // such as "Django"
 	Manifest string   `json:"manifest"` // Manifest is the text of a valid manifest.
 	Warnings []string `json:"warnings"` // Each warning is also a comment in the manifest.
+	// Databases lists the databases that the project seems to need. Each is also a comment in the manifest.
+	Databases []Database `json:"databases"`
 }
 
 // recognisers are tried in order. Each returns nil for a project that is not of its kind, and a
@@ -39,6 +41,7 @@ func Project(app name.App, dir, machine fs.FS) (Result, error) {
 			found.warnf("%s", found.serverAdvice)
 		}
 		found.warnOfBackgroundWork(p)
+		found.suggestDatabases(p)
 	}
 	if err = cmp.Or(p.err, err); err != nil {
 		return Result{}, err
@@ -47,7 +50,10 @@ func Project(app name.App, dir, machine fs.FS) (Result, error) {
 	if _, err := manifest.Parse("the manifest for this "+found.kind+" project", []byte(text)); err != nil {
 		return Result{}, fmt.Errorf("%w; write %s by hand", err, manifest.File)
 	}
-	return Result{Name: app, Kind: found.kind, Manifest: text, Warnings: append([]string{}, found.warnings...)}, nil
+	return Result{
+		Name: app, Kind: found.kind, Manifest: text,
+		Warnings: append([]string{}, found.warnings...), Databases: append([]Database{}, found.databases...),
+	}, nil
 }
 
 func recognise(p *project) (*plan, error) {
@@ -58,6 +64,8 @@ func recognise(p *project) (*plan, error) {
 		case found == nil:
 		case len(processes) > 0:
 			return found.withProcfile(p, processes), nil
+		case found.isDevServer && p.has("Dockerfile"):
+			return dockerfile(p), nil
 		case found.serves():
 			return found, nil
 		case partial == nil:

@@ -115,7 +115,23 @@ var layouts = map[string]struct {
 	"a site beside code":        {tree{"index.html": "", "tool.py": ""}, "static site", []string{"source code too"}},
 	"only workers":              {tree{"Procfile": "# a bot\n\nBot_1:./bot\n"}, "Procfile", []string{`listen = "none"`, `name = "bot-1"`, "!Warning"}},
 	"a Dockerfile":              {tree{"Dockerfile": "from nginx\nexpose 80\n"}, "Dockerfile", []string{`dockerfile = "Dockerfile"`, "!Warning", "!listen"}},
-	"a Dockerfile for BuildKit": {tree{"Dockerfile": "FROM a\nRUN --mount=type=cache,target=/c make\n"}, "Dockerfile", []string{"no EXPOSE", "BuildKit"}},
+	"a Dockerfile for BuildKit": {tree{"Dockerfile": "FROM a\nRUN --mount=type=secret,id=a make\n"}, "Dockerfile", []string{"no EXPOSE", "build_secrets"}},
+
+	"PHP with a Dockerfile": {tree{"index.php": "", "Dockerfile": "FROM php:apache"}, "Dockerfile", []string{"!php -S"}},
+	"Flask with a Dockerfile and no gunicorn": {
+		tree{"app.py": "app = Flask(__name__)", "requirements.txt": "flask", "Dockerfile": "FROM python"}, "Dockerfile", []string{"!development server"},
+	},
+	"nodemon with a Dockerfile": {tree{"package.json": `{"scripts": {"start": "nodemon a.js"}}`, "Dockerfile": "FROM node"}, "Dockerfile", []string{"!npm"}},
+	"Node with a Dockerfile":    {tree{"package.json": `{"scripts": {"start": "node dev.js"}}`, "Dockerfile": "FROM node"}, "Node", []string{"!db create"}},
+	"Python with PostgreSQL and Redis": {
+		tree{"app.py": "PORT", "requirements.txt": "psycopg[binary]==3.2\nredis>=5\n# pymysql\n"}, "Python",
+		[]string{"torpor db create postgres blog-db --for blog", "torpor db create redis blog-redis --for blog", "$REDIS_URL", "!mariadb"},
+	},
+	"a Dockerfile with MySQL": {tree{"Dockerfile": "FROM a", "go.mod": "require github.com/go-sql-driver/mysql v1.8.1"}, "Dockerfile", []string{"db create mariadb blog-db"}},
+	"Prisma": {
+		tree{"server.js": "PORT", "prisma/schema.prisma": "datasource db {\n  provider = \"postgresql\"\n}"}, "Node", []string{"db create postgres", "!redis"},
+	},
+	"a package that only looks like a driver": {tree{"server.js": "PORT", "package.json": `{"dependencies": {"pg-format": "1"}}`}, "Node", []string{"!db create"}},
 }
 
 func TestEachLayoutGetsItsManifestHoweverItsFilesWereSaved(t *testing.T) {

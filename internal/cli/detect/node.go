@@ -73,6 +73,7 @@ func node(p *project) *plan {
 	if !pl.runFramework(p, pkg) && !pl.serveBuiltSite(p, pkg) {
 		if command := nodeCommand(p, pkg, manager); command != "" {
 			pl.runOwnServer(command, code)
+			pl.isDevServer = developmentStart.MatchString(pkg.Scripts.Start)
 		}
 	}
 	if pl.command != "" || !pl.serves() {

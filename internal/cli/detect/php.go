@@ -14,6 +14,7 @@ func php(p *project) *plan {
 	pl := &plan{
 		kind:        "PHP",
 		command:     "php -S $HOST:$PORT -t " + path.Dir(index),
+		isDevServer: true,
 		commandNote: "PHP's own server, which reads no .htaccess.",
 		env:         []variable{{"PHP_CLI_SERVER_WORKERS", "4"}},
 	}

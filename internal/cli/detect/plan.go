@@ -28,6 +28,8 @@ type plan struct {
 	warnings     []string
 	keepsTime    bool   // keepsTime means that the server has timers or jobs of its own, which a freeze would hold up.
 	serverAdvice string // serverAdvice is a warning about command. It is dropped if command is replaced.
+	isDevServer  bool   // isDevServer means that command runs a development server, so a Dockerfile is the better choice.
+	databases    []Database
 	// adapt, unless nil, rewrites a command that was written for another hosting
 	// service, so that it finds what the build installed.
 	adapt func(command string) string

@@ -105,6 +105,7 @@ func (py interpreter) serveWSGI(pl *plan, application, fallback string) {
 		return
 	}
 	pl.command = py.path + " " + fallback
+	pl.isDevServer = true
 	pl.serverAdvice = "this runs the framework's development server: add gunicorn to the requirements or install it, and run `torpor init --force`"
 }
 

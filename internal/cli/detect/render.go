@@ -24,6 +24,10 @@ func (pl *plan) render(app name.App) string {
 	for _, warning := range pl.warnings {
 		d.paragraph("Warning: " + warning + ".")
 	}
+	for _, db := range pl.databases {
+		d.paragraph("It seems to need " + db.Title + ". This makes one, and gives the app $" + db.Engine.Variable() + ":")
+		d.WriteString("#   " + db.Command + "\n")
+	}
 	switch {
 	case pl.command != "":
 		d.paragraph(pl.commandNote)

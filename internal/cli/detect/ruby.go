@@ -73,8 +73,10 @@ func rack(p *project) *plan {
 	pl.keepWhatCodeNames(code)
 	if p.has("config.ru") {
 		pl.command = bundleExec + "rackup -o $HOST -p $PORT"
+		pl.isDevServer = true
 		if names(p.text("Gemfile"), "puma") || bundleExec == "" && p.installed("usr/bin/puma", "usr/local/bin/puma") {
 			pl.command = bundleExec + "puma -b tcp://$HOST:$PORT"
+			pl.isDevServer = false
 		}
 		return pl
 	}

@@ -14,10 +14,12 @@ import (
 
 	buildkit "github.com/moby/buildkit/client"
 	"github.com/moby/buildkit/frontend/dockerfile/builder"
-	"github.com/moby/buildkit/frontend/dockerui"
+	gateway "github.com/moby/buildkit/frontend/gateway/client"
 	"github.com/moby/buildkit/session"
 	"github.com/moby/buildkit/session/secrets/secretsprovider"
 	"github.com/moby/buildkit/solver/errdefs"
+	"github.com/moby/buildkit/solver/pb"
+	"github.com/moby/moby/client"
 	"github.com/tonistiigi/fsutil"
 	fstypes "github.com/tonistiigi/fsutil/types"
 
@@ -26,10 +28,17 @@ import (
 	"github.com/torpor-host/torpor/internal/store/catalog"
 )
 
+// With the cache scope in front, these name the engine's copies of a build's files.
+const (
+	contextSuffix    = "-context"
+	dockerfileSuffix = "-dockerfile"
+)
+
 // build has the engine's BuildKit make a release's image from the files in dir.
 func (r *Runner) build(ctx context.Context, release *catalog.Release, dir string, secrets map[string][]byte, say func([]string)) error {
 	m := release.Manifest
-	if err := CheckDockerfile(dir, m.Dockerfile.Path()); err != nil {
+	stages, err := readDockerfile(dir, m.Dockerfile.Path())
+	if err != nil {
 		return err
 	}
 	files, err := contextFiles(dir)
@@ -40,10 +49,16 @@ func (r *Runner) build(ctx context.Context, release *catalog.Release, dir string
 	if err != nil {
 		return err
 	}
+	frontend := func(ctx context.Context, engine gateway.Client) (*gateway.Result, error) {
+		if err := checkEngineCan(engine.BuildOpts().LLBCaps, stages); err != nil {
+			return nil, blame(m.Dockerfile.Path(), err)
+		}
+		return builder.Build(ctx, engine)
+	}
 	scope := r.cacheScope(release)
-	err = r.solve(ctx, buildkit.SolveOpt{
+	err = r.solve(ctx, frontend, buildkit.SolveOpt{
 		Exports:       []buildkit.ExportEntry{{Type: "moby", Attrs: map[string]string{"name": r.tagOf(release)}}},
-		LocalMounts:   map[string]fsutil.FS{dockerui.DefaultLocalNameContext: files, dockerui.DefaultLocalNameDockerfile: files},
+		LocalMounts:   map[string]fsutil.FS{scope + contextSuffix: files, scope + dockerfileSuffix: files},
 		SharedKey:     scope,
 		FrontendAttrs: frontendOptions(m, scope),
 		Session:       []session.Attachable{secretsprovider.FromMap(secrets), &loginServer{config: config}},
@@ -54,14 +69,19 @@ func (r *Runner) build(ctx context.Context, release *catalog.Release, dir string
 	return nil
 }
 
-func (r *Runner) solve(ctx context.Context, options buildkit.SolveOpt, say func([]string)) error {
-	engine, err := buildkit.New(ctx, "",
+// DialBuildKit returns a client of the BuildKit inside an engine.
+func DialBuildKit(ctx context.Context, engine *client.Client) (*buildkit.Client, error) {
+	return buildkit.New(ctx, "",
 		buildkit.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) {
-			return r.engine.DialHijack(ctx, "/grpc", "h2c", nil)
+			return engine.DialHijack(ctx, "/grpc", "h2c", nil)
 		}),
 		buildkit.WithSessionDialer(func(ctx context.Context, protocol string, header map[string][]string) (net.Conn, error) {
-			return r.engine.DialHijack(ctx, "/session", protocol, header)
+			return engine.DialHijack(ctx, "/session", protocol, header)
 		}))
+}
+
+func (r *Runner) solve(ctx context.Context, frontend gateway.BuildFunc, options buildkit.SolveOpt, say func([]string)) error {
+	engine, err := DialBuildKit(ctx, r.engine)
 	if err != nil {
 		return err
 	}
@@ -70,22 +90,24 @@ func (r *Runner) solve(ctx context.Context, options buildkit.SolveOpt, say func(
 	var printer sync.WaitGroup
 	printer.Go(func() { printBuild(statuses, say) })
 	defer printer.Wait()
-	_, err = engine.Build(ctx, options, "torpor", builder.Build, statuses)
+	_, err = engine.Build(ctx, options, "torpor", frontend, statuses)
 	return err
 }
 
 // cacheScope names the group of builds that share a cache: those of one app on this node, or
 // those of its previews. The name is also a valid host name.
 func (r *Runner) cacheScope(release *catalog.Release) string {
-	sum := sha256.Sum256(fmt.Appendf(nil, "%s/%s/%t", r.owner, release.App, release.Preview != ""))
-	return fmt.Sprintf("torpor-%x", sum[:12])
+	sum := sha256.Sum256(fmt.Appendf(nil, "%s/%t", release.App, release.Preview != ""))
+	return fmt.Sprintf("torpor-%s-%x", r.owner, sum[:12])
 }
 
 // frontendOptions returns the options of BuildKit's Dockerfile frontend. The frontend runs in this
 // process, so the syntax does not depend on the engine's age, and no frontend image is pulled.
 func frontendOptions(m *manifest.Manifest, scope string) map[string]string {
 	const arg = "build-arg:"
-	options := map[string]string{"filename": m.Dockerfile.Path(), "target": m.BuildTarget}
+	options := map[string]string{
+		"filename": m.Dockerfile.Path(), "target": m.BuildTarget, "contextkey": scope + contextSuffix, "dockerfilekey": scope + dockerfileSuffix,
+	}
 	for _, assignment := range m.BuildArgs {
 		key, value, _ := strings.Cut(assignment, "=")
 		options[arg+key] = value
@@ -123,6 +145,9 @@ func explainBuild(err error) error {
 	text := err.Error()
 	for _, noise := range []string{"failed to run Build function: ", "failed to solve: ", "rpc error: code = Unknown desc = "} {
 		text = strings.ReplaceAll(text, noise, "")
+	}
+	if strings.Contains(text, string(pb.CapExecSecretEnv)) {
+		text = "the Docker engine is too old to mount a secret with env=: upgrade it, or read the secret from /run/secrets/ID"
 	}
 	for _, source := range errdefs.Sources(err) {
 		if len(source.Ranges) > 0 {

@@ -100,7 +100,9 @@ func (e Engine) Make(image Image) string {
 	tag := "torpor-test.invalid/image:" + name.NewID().String()
 	e.check(Import(e.t.Context(), e.Client, tag, image))
 	e.t.Cleanup(func() {
-		_, _ = e.ImageRemove(context.Background(), tag, client.ImageRemoveOptions{Force: true, PruneChildren: true})
+		e.dropCacheOfImage(func() {
+			_, _ = e.ImageRemove(context.Background(), tag, client.ImageRemoveOptions{Force: true, PruneChildren: true})
+		})
 	})
 	return tag
 }
@@ -206,6 +208,7 @@ func (e Engine) Clear(node string) {
 		_, err := e.ImageRemove(ctx, tag, client.ImageRemoveOptions{Force: true, PruneChildren: true})
 		e.check(err)
 	}
+	e.dropCacheNaming(node)
 }
 
 // Tags returns the image tags of the node with the given ID.
