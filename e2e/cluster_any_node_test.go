@@ -45,7 +45,7 @@ func TestAnyNodeServesAndCommandsAnInstance(t *testing.T) {
 	ended := background(func() error {
 		once := sync.OnceFunc(func() { close(begun) })
 		defer once()
-		return here.api().Logs(t.Context(), "blog", 1, true, func(logs.Line) error { once(); return nil })
+		return here.api().Logs(t.Context(), "blog", types.LogQuery{Last: 1, Follow: true}, func(logs.Line) error { once(); return nil })
 	})
 	<-begun
 	a.moveTo(here)

@@ -62,9 +62,9 @@ func TestExitStatusTellsFailureFromBadUsage(t *testing.T) {
 func TestWrongNumberOfArgumentsIsExplainedWithTheUsage(t *testing.T) {
 	t.Parallel()
 	for command, want := range map[string]string{
-		"status":          "an argument is missing\nUsage: torpor status NAME",
-		"data pull blog":  "an argument is missing\nUsage: torpor data pull NAME DIR",
-		"status blog too": "there are too many arguments\nUsage: torpor status NAME",
+		"status":          "an argument is missing\nUsage: torpor status [NAME]",
+		"data pull blog":  "an argument is missing\nUsage: torpor data pull [NAME] DIR",
+		"status blog too": "there are too many arguments\nUsage: torpor status [NAME]",
 		"node ls all":     "there are too many arguments\nUsage: torpor node ls",
 		"autosleep of":    `invalid argument "of"`,
 		"data frobnicate": `unknown command "frobnicate"`,

@@ -26,9 +26,16 @@ func (c *cli) scoped(cmd *cobra.Command, run func(cmd *cobra.Command, node *clie
 	cmd.ValidArgsFunction = c.completeInstances
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
 		var scope name.Instance
+		isNameless := len(args) == 0 || strings.ContainsAny(args[0], ".=") // No name has either, and every key has a dot.
 		switch {
 		case *forNode:
-		case len(args) == 0 || strings.ContainsAny(args[0], ".="): // No name has either, and every key has a dot.
+		case isNameless && hasManifestHere():
+			app, err := c.appHere()
+			if err != nil {
+				return err
+			}
+			scope = app.Default()
+		case isNameless:
 			return fault.Invalid.Errorf("first give an app, an instance, or --node for the defaults of every app")
 		default:
 			if scope, err = name.ParseInstance(args[0]); err != nil {
@@ -75,7 +82,7 @@ func (c *cli) changingSettings(cmd *cobra.Command, read func(args []string) (typ
 
 func (c *cli) configSet() *cobra.Command {
 	return c.changingSettings(&cobra.Command{
-		Use: "set NAME KEY=VALUE...", Short: "Set values",
+		Use: "set [NAME] KEY=VALUE...", Short: "Set values",
 		Long: "Set values. Each is written as in torpor.toml, though text needs no quotes and a list of texts no brackets.\n" +
 			"none lifts a list, a limit or a command. KEY+=VALUE adds to the list that is in force.",
 		Example: "  torpor config set blog sleep.idle=5m\n  torpor config set shop/acme limits.memory=2GiB\n" +
@@ -106,7 +113,7 @@ func parseSettings(args []string) (types.SettingsChange, error) {
 
 func (c *cli) configUnset() *cobra.Command {
 	return c.changingSettings(&cobra.Command{
-		Use: "unset NAME KEY...", Short: "Remove values, so that the ones below them apply again",
+		Use: "unset [NAME] KEY...", Short: "Remove values, so that the ones below them apply again",
 	}, func(keys []string) (change types.SettingsChange, _ error) {
 		for _, key := range keys {
 			change.Unset = append(change.Unset, manifest.Setting(key))
@@ -116,7 +123,7 @@ func (c *cli) configUnset() *cobra.Command {
 }
 
 func (c *cli) configList() *cobra.Command {
-	cmd := c.withJSON(&cobra.Command{Use: "ls NAME", Short: "List the values in force, and where each comes from"})
+	cmd := c.withJSON(&cobra.Command{Use: "ls [NAME]", Short: "List the values in force, and where each comes from"})
 	return c.scoped(cmd, func(cmd *cobra.Command, node *client.Client, scope name.Instance, args []string) error {
 		if len(args) > 0 {
 			return fault.Invalid.Errorf("give one app or instance, or else --node")

@@ -69,7 +69,7 @@ func (c *cli) note(text string) {
 }
 
 func (c *cli) dataSnapshot() *cobra.Command {
-	return c.withJSON(&cobra.Command{
+	return c.nameOptional(c.withJSON(&cobra.Command{
 		Use: "snapshot NAME", Short: "Copy an instance's data as it is now",
 		Long: "Copy an instance's data as it is now. An awake instance is stopped for the end of the copy and started again. Requests wait meanwhile.",
 		Args: cobra.ExactArgs(1), ValidArgsFunction: c.completeInstances,
@@ -82,11 +82,11 @@ func (c *cli) dataSnapshot() *cobra.Command {
 			c.progress.linef("%s: copied %s", n, sizeOf(s.Files, s.Bytes))
 			return show(c, s, func() { c.out.linef("%s", s.ID) })
 		}),
-	})
+	}))
 }
 
 func (c *cli) dataList() *cobra.Command {
-	return c.withJSON(&cobra.Command{
+	return c.nameOptional(c.withJSON(&cobra.Command{
 		Use: "ls NAME", Short: "List an instance's snapshots",
 		Args: cobra.ExactArgs(1), ValidArgsFunction: c.completeInstances,
 		RunE: calling(c, name.ParseInstance, func(cmd *cobra.Command, node *client.Client, n name.Instance, _ []string) error {
@@ -99,7 +99,7 @@ func (c *cli) dataList() *cobra.Command {
 			}
 			return show(c, list, func() { c.printSnapshots(n, list) })
 		}),
-	})
+	}))
 }
 
 func (c *cli) printSnapshots(n name.Instance, list types.Snapshots) {
@@ -130,7 +130,7 @@ func (c *cli) printSnapshots(n name.Instance, list types.Snapshots) {
 }
 
 func (c *cli) dataRemove() *cobra.Command {
-	return c.withJSON(&cobra.Command{
+	return c.nameOptional(c.withJSON(&cobra.Command{
 		Use: "rm NAME SNAPSHOT", Short: "Delete a snapshot",
 		Args: cobra.ExactArgs(2), ValidArgsFunction: c.completeInstances,
 		RunE: calling(c, name.ParseInstance, func(cmd *cobra.Command, node *client.Client, n name.Instance, args []string) error {
@@ -144,7 +144,7 @@ func (c *cli) dataRemove() *cobra.Command {
 			}
 			return show(c, s, func() { c.out.linef("deleted %s of %s, from %s", id, n, localTime(s.At)) })
 		}),
-	})
+	}))
 }
 
 func (c *cli) dataRestore() *cobra.Command {
@@ -168,11 +168,11 @@ func (c *cli) dataRestore() *cobra.Command {
 	})
 	addMomentFlags(cmd, &asked.Moment)
 	cmd.Flags().BoolVar(&asked.Partial, "partial", false, "restore even if a dependency or a mount has no copy from that moment; those are left as they are")
-	return cmd
+	return c.nameOptionalIf(cmd, beginsWith(isSnapshot))
 }
 
 func (c *cli) dataReset() *cobra.Command {
-	return c.withJSON(&cobra.Command{
+	return c.nameOptional(c.withJSON(&cobra.Command{
 		Use: "reset NAME", Short: "Start an instance afresh on an empty directory, keeping a snapshot of the old data",
 		Args: cobra.ExactArgs(1), ValidArgsFunction: c.completeInstances,
 		RunE: calling(c, name.ParseInstance, func(cmd *cobra.Command, node *client.Client, n name.Instance, _ []string) error {
@@ -182,7 +182,7 @@ func (c *cli) dataReset() *cobra.Command {
 			}
 			return show(c, restored, func() { c.out.linef("%s has an empty data directory%s", n, describeKept(restored)) })
 		}),
-	})
+	}))
 }
 
 func describeKept(r types.Restored) string {
@@ -235,7 +235,7 @@ func (c *cli) dataPull() *cobra.Command {
 		}),
 	}
 	addMomentFlags(cmd, &moment)
-	return cmd
+	return c.nameOptional(cmd)
 }
 
 // extractTo extracts an archive into a directory that is absent or empty. If
@@ -265,7 +265,7 @@ func extractTo(dir string, pull func(io.Writer) error) (summary bundle.Summary, 
 }
 
 func (c *cli) dataPush() *cobra.Command {
-	return c.withJSON(&cobra.Command{
+	return c.nameOptional(c.withJSON(&cobra.Command{
 		Use: "push NAME DIR", Short: "Replace an instance's data with a directory, keeping a snapshot of the old data",
 		Long: "Replace an instance's data with a directory, keeping a snapshot of the old data. A DIR of - reads a gzipped tar from standard input.",
 		Args: cobra.ExactArgs(2), ValidArgsFunction: thenFile(c.completeInstances),
@@ -276,7 +276,7 @@ func (c *cli) dataPush() *cobra.Command {
 			}
 			return show(c, restored, func() { c.out.linef("%s", describeRestored(restored)) })
 		}),
-	})
+	}))
 }
 
 func (c *cli) push(ctx context.Context, node *client.Client, n name.Instance, dir string) (restored types.Restored, err error) {

@@ -9,11 +9,13 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/torpor-host/torpor/internal/core/commit"
 	"github.com/torpor-host/torpor/internal/core/fault"
 	"github.com/torpor-host/torpor/internal/core/manifest"
 	"github.com/torpor-host/torpor/internal/core/name"
 	"github.com/torpor-host/torpor/internal/server/api/client"
 	"github.com/torpor-host/torpor/internal/server/api/types"
+	"github.com/torpor-host/torpor/internal/store/git"
 )
 
 // source is an app's directory on the user's machine.
@@ -23,7 +25,16 @@ type source struct {
 	swap     manifest.Swap // from --swap
 	seed     string        // from --seed
 
-	generated []byte // unless nil, the manifest to ship in place of the directory's own
+	generated []byte         // unless nil, the manifest to ship in place of the directory's own
+	pushed    *commit.Commit // nil unless the directory has the files of a git push
+}
+
+// commit returns the commit that the directory's files come from, or nil.
+func (s source) commit(ctx context.Context) *commit.Commit {
+	if s.pushed != nil {
+		return s.pushed
+	}
+	return git.CommitOf(ctx, s.dir)
 }
 
 // readSource reads the manifest in dir. dir may also be the path of the manifest itself.
@@ -76,7 +87,7 @@ func (c *cli) ship() *cobra.Command {
 		Args: cobra.MaximumNArgs(1), ValidArgsFunction: completeDirs,
 	})
 	cmd.RunE = c.shipping(cmd, func(ctx context.Context, node *client.Client, s source) error {
-		release, err := c.upload(ctx, node, s, types.Shipment{})
+		release, err := c.upload(ctx, node, s, types.Shipment{Commit: s.commit(ctx)})
 		if err != nil {
 			return err
 		}
@@ -158,6 +169,7 @@ func (c *cli) shipAndPromote(ctx context.Context, node *client.Client, s source,
 	if err := s.checkSeed(); err != nil {
 		return none, err
 	}
+	to.Commit = s.commit(ctx)
 	release, err := c.upload(ctx, node, s, to)
 	if err != nil {
 		return none, err

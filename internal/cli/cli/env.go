@@ -64,7 +64,10 @@ func (c *cli) envChange(cmd *cobra.Command, read func(args []string) (types.EnvC
 		if h := result.Halt; h != nil {
 			c.progress.linef("note: %s. This change does not lift that halt. %s", h.Summary(), h.Remedy)
 		}
-		count := human.Count(len(change.Set)+len(change.Unset), "variable", "variables")
+		if len(result.Skipped) > 0 {
+			c.note("passed over " + human.And(result.Skipped) + ", which torpor sets itself")
+		}
+		count := human.Count(len(change.Set)+len(change.Unset)-len(result.Skipped), "variable", "variables")
 		switch {
 		case !result.Changed:
 			c.out.linef("nothing changed for %s", describeScope(scope))
@@ -106,7 +109,7 @@ func (c *cli) envSet() *cobra.Command {
 		return parseAssignments([]string{args[0] + "=" + value})
 	})
 	cmd.Flags().BoolVar(&fromStdin, "stdin", false, "read KEY's value, or with no KEY an env file, from standard input")
-	return cmd
+	return c.nameOptionalIf(cmd, beginsWith(isVariable))
 }
 
 func parseAssignments(args []string) (types.EnvChange, error) {
@@ -144,23 +147,26 @@ func (c *cli) readEnvFile(path string) (change types.EnvChange, err error) {
 	if err == nil {
 		change.Set, err = envfile.Parse(path, data)
 	}
+	for key := range change.Set { // Ask only if need be, because an older node refuses the field.
+		change.SkipReserved = change.SkipReserved || name.CheckProcessVariable(key) != nil
+	}
 	return change, err
 }
 
 func (c *cli) envUnset() *cobra.Command {
-	return c.envChange(&cobra.Command{
+	return c.nameOptionalIf(c.envChange(&cobra.Command{
 		Use: "unset NAME KEY...", Short: "Remove secrets",
 		Args: cobra.MinimumNArgs(2), ValidArgsFunction: c.completeInstances,
 	}, func(keys []string) (types.EnvChange, error) {
 		return types.EnvChange{Unset: keys}, nil
-	})
+	}), beginsWith(isVariable))
 }
 
 func (c *cli) envImport() *cobra.Command {
-	return c.envChange(&cobra.Command{
+	return c.nameOptional(c.envChange(&cobra.Command{
 		Use: "import NAME FILE", Short: "Set the secrets in an env file; - is standard input",
 		Args: cobra.ExactArgs(2), ValidArgsFunction: thenFile(c.completeInstances),
-	}, func(args []string) (types.EnvChange, error) { return c.readEnvFile(args[0]) })
+	}, func(args []string) (types.EnvChange, error) { return c.readEnvFile(args[0]) }))
 }
 
 func (c *cli) envList() *cobra.Command {
@@ -192,7 +198,7 @@ func (c *cli) envList() *cobra.Command {
 		})
 	})
 	cmd.Flags().BoolVar(&reveal, "reveal", false, "show the values")
-	return cmd
+	return c.nameOptional(cmd)
 }
 
 var valueEscaper = strings.NewReplacer(`\`, `\\`, `"`, `\"`, "$", `\$`, "\n", `\n`, "\r", `\r`, "\t", `\t`)

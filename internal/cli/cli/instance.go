@@ -120,7 +120,7 @@ func (c *cli) instanceSet() *cobra.Command {
 	})
 	flags.addTo(cmd)
 	cmd.Flags().StringSliceVar(&flags.remove, "remove-host", nil, "a custom `host` to give up")
-	return cmd
+	return c.nameOptional(cmd)
 }
 
 func (c *cli) instanceImport() *cobra.Command {
@@ -153,5 +153,5 @@ func (c *cli) instanceImport() *cobra.Command {
 		}),
 	})
 	cmd.Flags().BoolVar(&list.ReuseData, "reuse-data", false, reuseDataUsage)
-	return cmd
+	return c.nameOptional(cmd)
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -11,6 +12,7 @@ import (
 	"github.com/torpor-host/torpor/internal/core/lifecycle"
 	"github.com/torpor-host/torpor/internal/core/name"
 	"github.com/torpor-host/torpor/internal/server/api/client"
+	"github.com/torpor-host/torpor/internal/server/api/types"
 	"github.com/torpor-host/torpor/internal/store/journal"
 	"github.com/torpor-host/torpor/internal/store/logs"
 )
@@ -31,13 +33,17 @@ func (w *window) addFlags(cmd *cobra.Command) *cobra.Command {
 
 func (c *cli) logs() *cobra.Command {
 	var w window
-	return w.addFlags(c.withJSON(&cobra.Command{
+	var since time.Time
+	cmd := w.addFlags(c.withJSON(&cobra.Command{
 		Use: "logs NAME", Short: "Print what an instance has printed",
 		Args: cobra.ExactArgs(1), ValidArgsFunction: c.completeInstances,
 		RunE: calling(c, name.ParseInstance, func(cmd *cobra.Command, node *client.Client, n name.Instance, _ []string) error {
-			return node.Logs(cmd.Context(), n, w.last, w.follow, func(line logs.Line) error { return showLine(c, line, describeLine) })
+			q := types.LogQuery{Last: w.last, Follow: w.follow, Since: since}
+			return node.Logs(cmd.Context(), n, q, func(line logs.Line) error { return showLine(c, line, describeLine) })
 		}),
 	}))
+	cmd.Flags().Var(timeFlag(&since), "since", `leave out what is older: 10m for so long ago, 2030-01-31T18:00:00Z, or "2030-01-31 18:00" in this machine's zone`)
+	return c.nameOptional(cmd)
 }
 
 func describeLine(line logs.Line) string {

@@ -11,7 +11,7 @@ import (
 )
 
 func (c *cli) move() *cobra.Command {
-	return c.withJSON(&cobra.Command{
+	return c.nameOptional(c.withJSON(&cobra.Command{
 		Use: "move NAME NODE", Short: "Give an instance to another node, with its data and timers, while requests wait",
 		Args: cobra.ExactArgs(2), ValidArgsFunction: c.completeInstances,
 		RunE: calling(c, name.ParseInstance, func(cmd *cobra.Command, node *client.Client, n name.Instance, rest []string) error {
@@ -31,7 +31,7 @@ func (c *cli) move() *cobra.Command {
 				}
 			})
 		}),
-	})
+	}))
 }
 
 func describeMove(m types.Moved) string {

@@ -22,7 +22,7 @@ func (c *cli) orders() []*cobra.Command {
 }
 
 func (c *cli) order(command types.Command, short string) *cobra.Command {
-	return c.withJSON(&cobra.Command{
+	return c.nameOptional(c.withJSON(&cobra.Command{
 		Use: string(command) + " NAME", Short: short,
 		Args: cobra.ExactArgs(1), ValidArgsFunction: c.completeInstances,
 		RunE: calling(c, name.ParseInstance, func(cmd *cobra.Command, node *client.Client, n name.Instance, _ []string) error {
@@ -38,7 +38,7 @@ func (c *cli) order(command types.Command, short string) *cobra.Command {
 				c.out.linef("%s is %s", n, s.Phase)
 			})
 		}),
-	})
+	}))
 }
 
 func (c *cli) autosleep() *cobra.Command {

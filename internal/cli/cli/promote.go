@@ -65,7 +65,7 @@ func (c *cli) promote() *cobra.Command {
 		}
 		return c.follow(cmd.Context(), node, promoted, f)
 	})
-	return cmd
+	return c.nameOptional(cmd)
 }
 
 func (c *cli) retry() *cobra.Command {
@@ -82,7 +82,7 @@ func (c *cli) retry() *cobra.Command {
 		f.instance = n
 		return c.follow(cmd.Context(), node, promoted, f)
 	})
-	return cmd
+	return c.nameOptional(cmd)
 }
 
 // follow watches a promotion, unless the user gave --detach. Its last line says how the promotion ended.

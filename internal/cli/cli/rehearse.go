@@ -25,7 +25,7 @@ func (c *cli) shipAndRehearse(ctx context.Context, node *client.Client, s source
 	if err := s.manifest.CheckRehearsable(); err != nil { // The node would refuse too, but only after the build.
 		return err
 	}
-	release, err := c.upload(ctx, node, s, types.Shipment{Channel: channel})
+	release, err := c.upload(ctx, node, s, types.Shipment{Channel: channel, Commit: s.commit(ctx)})
 	if err != nil {
 		return err
 	}

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
 	"time"
 
@@ -10,10 +11,11 @@ import (
 	"github.com/torpor-host/torpor/internal/core/human"
 	"github.com/torpor-host/torpor/internal/core/name"
 	"github.com/torpor-host/torpor/internal/server/api/client"
+	"github.com/torpor-host/torpor/internal/server/api/types"
 )
 
 func (c *cli) releases() *cobra.Command {
-	return c.withJSON(&cobra.Command{
+	return c.nameOptional(c.withJSON(&cobra.Command{
 		Use: "releases APP", Short: "List an app's releases",
 		Args: cobra.ExactArgs(1), ValidArgsFunction: c.completeApps,
 		RunE: calling(c, name.ParseApp, func(cmd *cobra.Command, node *client.Client, app name.App, _ []string) error {
@@ -22,20 +24,35 @@ func (c *cli) releases() *cobra.Command {
 				return err
 			}
 			return show(c, releases, func() {
-				rows := [][]string{{"RELEASE", "CREATED", "SIZE", "DIGEST", "SWAP", "STATE", "INSTANCES", "CHANNELS"}}
-				for _, r := range releases {
-					rows = append(rows, []string{
-						r.Release.String(), r.Created.Local().Format(time.DateTime), human.Bytes(r.Bytes),
-						fmt.Sprintf("%.19s", r.Digest), string(r.Swap), string(r.State), strconv.Itoa(r.Instances), join(r.Channels),
-					})
-				}
-				c.out.table(rows)
+				c.out.table(releaseRows(releases))
 				if len(releases) > 0 && releases[0].Uncounted > 0 {
 					c.note(human.Count(releases[0].Uncounted, "instance is", "instances are") + " not counted, because of a move or a node that does not answer")
 				}
 			})
 		}),
-	})
+	}))
+}
+
+// releaseRows has columns for commits only if some release has one.
+func releaseRows(releases []types.Release) [][]string {
+	rows := [][]string{{"RELEASE", "CREATED", "SIZE", "DIGEST", "SWAP", "STATE", "INSTANCES", "CHANNELS"}}
+	hasCommits := slices.ContainsFunc(releases, func(r types.Release) bool { return r.Commit != nil })
+	if hasCommits {
+		rows[0] = append(rows[0], "COMMIT", "AUTHOR", "MESSAGE")
+	}
+	for _, r := range releases {
+		row := []string{
+			r.Release.String(), r.Created.Local().Format(time.DateTime), human.Bytes(r.Bytes),
+			fmt.Sprintf("%.19s", r.Digest), string(r.Swap), string(r.State), strconv.Itoa(r.Instances), join(r.Channels),
+		}
+		if r.Commit != nil {
+			row = append(row, r.Commit.Short(), r.Commit.AuthorName(), r.Commit.Subject())
+		} else if hasCommits {
+			row = append(row, "-", "-", "-")
+		}
+		rows = append(rows, row)
+	}
+	return rows
 }
 
 func (c *cli) channel() *cobra.Command {
@@ -43,7 +60,7 @@ func (c *cli) channel() *cobra.Command {
 }
 
 func (c *cli) channelList() *cobra.Command {
-	return c.withJSON(&cobra.Command{
+	return c.nameOptional(c.withJSON(&cobra.Command{
 		Use: "ls APP", Short: "List an app's channels",
 		Args: cobra.ExactArgs(1), ValidArgsFunction: c.completeApps,
 		RunE: calling(c, name.ParseApp, func(cmd *cobra.Command, node *client.Client, app name.App, _ []string) error {
@@ -59,11 +76,11 @@ func (c *cli) channelList() *cobra.Command {
 				c.out.table(rows)
 			})
 		}),
-	})
+	}))
 }
 
 func (c *cli) channelRemove() *cobra.Command {
-	return &cobra.Command{
+	return c.nameOptional(&cobra.Command{
 		Use: "rm APP CHANNEL", Short: "Remove a channel that no instance follows",
 		Args: cobra.ExactArgs(2), ValidArgsFunction: c.completeApps,
 		RunE: calling(c, name.ParseApp, func(cmd *cobra.Command, node *client.Client, app name.App, args []string) error {
@@ -76,5 +93,5 @@ func (c *cli) channelRemove() *cobra.Command {
 			}
 			return err
 		}),
-	}
+	})
 }

@@ -52,5 +52,5 @@ func (c *cli) rollback() *cobra.Command {
 		}
 		return c.follow(cmd.Context(), node, promoted, f)
 	})
-	return cmd
+	return c.nameOptionalIf(cmd, beginsWith(isRelease))
 }

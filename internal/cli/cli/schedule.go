@@ -34,7 +34,7 @@ func (c *cli) warn(warnings []string) {
 }
 
 func (c *cli) scheduleList() *cobra.Command {
-	return c.withJSON(&cobra.Command{
+	return c.nameOptional(c.withJSON(&cobra.Command{
 		Use: "ls NAME", Short: "List an instance's timers and their recent runs",
 		Args: cobra.ExactArgs(1), ValidArgsFunction: c.completeInstances,
 		RunE: calling(c, name.ParseInstance, func(cmd *cobra.Command, node *client.Client, n name.Instance, _ []string) error {
@@ -45,7 +45,7 @@ func (c *cli) scheduleList() *cobra.Command {
 			defer c.warn(list.Warnings)
 			return show(c, list.Timers, func() { c.printTimers(n, list.Timers) })
 		}),
-	})
+	}))
 }
 
 func (c *cli) printTimers(n name.Instance, timers []types.Timer) {
@@ -79,7 +79,7 @@ func (c *cli) printTimers(n name.Instance, timers []types.Timer) {
 func took(r journal.Run) string { return human.Duration(time.Duration(r.MS) * time.Millisecond) }
 
 func (c *cli) scheduleRun() *cobra.Command {
-	return c.withJSON(&cobra.Command{
+	return c.nameOptional(c.withJSON(&cobra.Command{
 		Use: "run NAME SCHEDULE", Short: "Run a schedule once now, besides its own times",
 		Args: cobra.ExactArgs(2), ValidArgsFunction: c.completeInstances,
 		RunE: calling(c, name.ParseInstance, func(cmd *cobra.Command, node *client.Client, n name.Instance, args []string) error {
@@ -95,7 +95,7 @@ func (c *cli) scheduleRun() *cobra.Command {
 			}
 			return cmp.Or(show(c, run, func() { c.out.linef("%s: %s, in %s", run.Name, run.Detail, took(run)) }), err)
 		}),
-	})
+	}))
 }
 
 func (c *cli) scheduleNext() *cobra.Command {

@@ -21,7 +21,7 @@ func timeLeft(at *time.Time) string {
 }
 
 func (c *cli) status() *cobra.Command {
-	return c.withJSON(&cobra.Command{
+	return c.nameOptional(c.withJSON(&cobra.Command{
 		Use: "status NAME", Short: "Show one instance",
 		Args: cobra.ExactArgs(1), ValidArgsFunction: c.completeInstances,
 		RunE: calling(c, name.ParseInstance, func(cmd *cobra.Command, node *client.Client, n name.Instance, _ []string) error {
@@ -31,7 +31,7 @@ func (c *cli) status() *cobra.Command {
 			}
 			return show(c, s, func() { c.printStatus(s) })
 		}),
-	})
+	}))
 }
 
 func (c *cli) printStatus(s types.Status) {
@@ -124,7 +124,7 @@ func (c *cli) printStatusNotes(s types.Status) {
 }
 
 func (c *cli) why() *cobra.Command {
-	return c.withJSON(&cobra.Command{
+	return c.nameOptional(c.withJSON(&cobra.Command{
 		Use: "why NAME", Short: "Say why an instance is awake or asleep, and what comes next",
 		Args: cobra.ExactArgs(1), ValidArgsFunction: c.completeInstances,
 		RunE: calling(c, name.ParseInstance, func(cmd *cobra.Command, node *client.Client, n name.Instance, _ []string) error {
@@ -138,5 +138,5 @@ func (c *cli) why() *cobra.Command {
 				}
 			})
 		}),
-	})
+	}))
 }

@@ -129,6 +129,8 @@ type Spec struct {
 
 	// Stdio, unless nil, are the command's standard files. Its output is then not logged.
 	Stdio *[3]*os.File
+	// Terminal is nil unless Stdio is a terminal.
+	Terminal *Terminal
 	// KeepExit stores the exit status, for a later node process that adopts the launch.
 	KeepExit bool
 

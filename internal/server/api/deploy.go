@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/torpor-host/torpor/internal/core/commit"
 	"github.com/torpor-host/torpor/internal/core/fault"
 	"github.com/torpor-host/torpor/internal/core/manifest"
 	"github.com/torpor-host/torpor/internal/core/name"
@@ -25,6 +26,9 @@ func (s server) listReleases(out *reply, in *request) error {
 	}
 	for n := 0; n < len(releases) && in.isViewer(); n++ {
 		releases[n].Halt = releases[n].Halt.Redacted()
+		if c := releases[n].Commit; c != nil {
+			releases[n].Commit = &commit.Commit{ID: c.ID, Changed: c.Changed}
+		}
 	}
 	return sendResult(out, releases, err)
 }
@@ -40,8 +44,12 @@ func (s server) postRelease(out *reply, in *request) error {
 	if in.caller.Previews && (preview == "" || !s.control.Lookup.MayBePreview(preview)) {
 		return errPreviewsOnly
 	}
+	source, err := in.commit()
+	if err != nil {
+		return err
+	}
 	shipped, err := s.control.Deploy.Ship(in.Context(), types.Shipment{
-		App: in.app, Preview: preview, Channel: in.channel, Bundle: in.Body, Swap: manifest.Swap(in.query.Get("swap")),
+		App: in.app, Preview: preview, Channel: in.channel, Bundle: in.Body, Swap: manifest.Swap(in.query.Get("swap")), Commit: source,
 		Digest: func() string {
 			// Read on to the trailer. An error does not matter: the bundle has been read whole.
 			_, _ = io.CopyN(io.Discard, in.Body, maxPadding)
@@ -61,6 +69,16 @@ func (s server) postRelease(out *reply, in *request) error {
 	in.instance = cmp.Or(preview, in.instance)
 	s.record(in, auth.ActShip, shipped.Release, "shipped %s", shipped.Release)
 	return sendLines(out, []types.ShipLine{{Release: &shipped}})
+}
+
+// commit reads the query parameters that say where a bundle comes from. It returns nil if they name no commit.
+func (r *request) commit() (*commit.Commit, error) {
+	if !r.query.Has("commit") {
+		return nil, nil
+	}
+	changed, err := r.flag("changed")
+	c := commit.Commit{ID: r.query.Get("commit"), Message: r.query.Get("message"), Author: r.query.Get("author"), Branch: r.query.Get("branch"), Changed: changed}
+	return new(c.Clean()), cmp.Or(err, c.Check())
 }
 
 func (s server) putChannel(out *reply, in *request) error {

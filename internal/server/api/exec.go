@@ -21,58 +21,88 @@ import (
 
 // postExec runs the command in the query. The request's body is its standard input.
 func (s server) postExec(out *reply, in *request) error {
-	// The event leaves out the arguments, which could contain a secret.
-	if err := s.recordAhead(in, auth.ActExec, "ran a command"); err != nil {
-		return err
-	}
 	ours, theirs, err := stdioPipes()
 	defer closeAll(ours)
 	defer closeAll(theirs)
 	if err != nil {
 		return err
 	}
-	ctx, cancel := context.WithCancel(in.Context())
-	defer cancel()
+	e := newExecution(out, in)
+	defer e.cancel(nil)
+	e.input.Go(func() { feed(ours[0], in.Body, func() { e.cancel(nil) }) })
+	e.relay(ours[1], func(b []byte) types.ExecLine { return types.ExecLine{Stdout: b} })
+	e.relay(ours[2], func(b []byte) types.ExecLine { return types.ExecLine{Stderr: b} })
+	return s.execute(e, theirs, nil)
+}
+
+// execution is a call that runs a command, with the goroutines that carry the command's input and output.
+type execution struct {
+	out    *reply
+	in     *request
+	ctx    context.Context // its end stops the command
+	cancel context.CancelCauseFunc
+	// hangUp is called if ctx ends while the command runs. It is called again once all output has
+	// been sent, and must then interrupt any write to the command.
+	hangUp func()
+
+	input, output sync.WaitGroup
+	sending       sync.Mutex // guards out
+}
+
+func newExecution(out *reply, in *request) *execution {
 	// The input may never end. So the response must not wait for it, and the connection cannot be reused.
 	out.w.Header().Set("Connection", "close")
-	var input, output sync.WaitGroup
-	input.Go(func() { feed(ours[0], in.Body, cancel) })
+	e := &execution{out: out, in: in, hangUp: func() {}}
+	e.ctx, e.cancel = context.WithCancelCause(in.Context())
+	return e
+}
 
-	var sending sync.Mutex
-	send := func(line types.ExecLine) {
-		sending.Lock()
-		defer sending.Unlock()
-		if sendLines(out, []types.ExecLine{line}) != nil {
-			cancel()
-		}
+func (e *execution) send(line types.ExecLine) {
+	e.sending.Lock()
+	defer e.sending.Unlock()
+	if sendLines(e.out, []types.ExecLine{line}) != nil {
+		e.cancel(nil)
 	}
-	relay := func(from *os.File, line func([]byte) types.ExecLine) {
+}
+
+// relay sends what is read from a file to the caller, in the background.
+func (e *execution) relay(from *os.File, line func([]byte) types.ExecLine) {
+	e.output.Go(func() {
 		for buffer := make([]byte, 32<<10); ; {
 			n, err := from.Read(buffer)
 			if err != nil {
 				return
 			}
-			send(line(buffer[:n]))
+			e.send(line(buffer[:n]))
 		}
-	}
-	output.Go(func() { relay(ours[1], func(b []byte) types.ExecLine { return types.ExecLine{Stdout: b} }) })
-	output.Go(func() { relay(ours[2], func(b []byte) types.ExecLine { return types.ExecLine{Stderr: b} }) })
-	output.Go(func() { beat(ctx, send) })
+	})
+}
 
-	exit, err := s.control.Instances.Exec(ctx, in.instance, in.query["arg"], theirs)
-	err = cmp.Or(err, context.Cause(in.Context())) // If the node ended the command, the exit status would not say why.
-	cancel()
-	closeAll(theirs)
-	output.Wait()
-	_ = http.NewResponseController(out.w).SetReadDeadline(time.Now()) // This makes feed return.
-	input.Wait()
+// execute runs the command, closes its standard files, waits for the execution's goroutines, and sends the exit status.
+func (s server) execute(e *execution, stdio [3]*os.File, terminal *runner.Terminal) error {
+	var exit runner.Exit
+	// The event leaves out the arguments, which could contain a secret.
+	err := s.recordAhead(e.in, auth.ActExec, "ran a command")
+	if err == nil {
+		e.output.Go(func() { beat(e.ctx, e.send) })
+		stop := context.AfterFunc(e.ctx, e.hangUp)
+		exit, err = s.control.Instances.Exec(e.ctx, e.in.instance, e.in.query["arg"], stdio, terminal)
+		stop()
+	}
+	err = cmp.Or(err, context.Cause(e.ctx)) // If the node ended the command, the exit status would not say why.
+	e.cancel(nil)
+	closeAll(stdio)
+	e.output.Wait()
+	e.hangUp()
+	_ = http.NewResponseController(e.out.w).SetReadDeadline(time.Now()) // This interrupts a read of the input.
+	e.input.Wait()
 	if err != nil {
 		return err
 	}
 	if exit.OutOfMemory {
-		send(types.ExecLine{Stderr: fmt.Appendf(nil, "torpor: the command %s\n", exit)})
+		e.send(types.ExecLine{Stderr: fmt.Appendf(nil, "torpor: the command %s\n", exit)})
 	}
-	return sendLines(out, []types.ExecLine{{Exit: new(shellStatus(exit))}})
+	return sendLines(e.out, []types.ExecLine{{Exit: new(shellStatus(exit))}})
 }
 
 // beat sends an empty line every second until ctx ends. While the command is not reading

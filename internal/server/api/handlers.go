@@ -62,8 +62,16 @@ func (s server) getLogs(out *reply, in *request) error {
 	if err != nil {
 		return err
 	}
+	var since time.Time
+	if in.query.Has("since") {
+		if since, err = time.Parse(time.RFC3339Nano, in.query.Get("since")); err != nil {
+			return fault.Invalid.Errorf("since must be an RFC 3339 time, such as 2030-01-31T18:00:00Z")
+		}
+	}
 	out.follow(in, follow)
-	return s.control.Status.Logs(in.Context(), in.instance, last, follow, func(lines []logs.Line) error { return sendLines(out, lines) })
+	return s.control.Status.Logs(in.Context(), in.instance, last, follow, func(lines []logs.Line) error {
+		return sendLines(out, slices.DeleteFunc(lines, func(line logs.Line) bool { return line.At.Before(since) }))
+	})
 }
 
 func (s server) getEnv(out *reply, in *request) error {
@@ -82,13 +90,13 @@ func (s server) patchEnv(out *reply, in *request) error {
 	}
 	changed, err := s.control.Secrets.ChangeEnv(in.Context(), in.instance, change)
 	if changed.Changed && err == nil {
-		s.record(in, auth.ActEnv, 0, "%s", describeEnvChange(in.instance, change))
+		s.record(in, auth.ActEnv, 0, "%s", describeEnvChange(in.instance, change, len(changed.Skipped)))
 	}
 	return sendResult(out, changed, err)
 }
 
 // describeEnvChange gives only the number of secrets, because viewers may not see even their names.
-func describeEnvChange(scope name.Instance, change types.EnvChange) string {
+func describeEnvChange(scope name.Instance, change types.EnvChange, skipped int) string {
 	verb, whose := "changed ", ""
 	if change.Stage {
 		verb = "staged "
@@ -96,7 +104,7 @@ func describeEnvChange(scope name.Instance, change types.EnvChange) string {
 	if scope == scope.App().Previews() {
 		whose = " of the previews"
 	}
-	return verb + human.Count(len(change.Set)+len(change.Unset), "secret", "secrets") + whose
+	return verb + human.Count(len(change.Set)+len(change.Unset)-skipped, "secret", "secrets") + whose
 }
 
 // shown returns a status as the caller may see it.

@@ -115,6 +115,23 @@ components:
         - previous
         - instances
       type: object
+    Commit:
+      properties:
+        author:
+          type: string
+        branch:
+          type: string
+        changed:
+          type: boolean
+        id:
+          type: string
+        message:
+          type: string
+      required:
+        - id
+        - message
+        - author
+      type: object
     Declined:
       properties:
         code:
@@ -136,6 +153,8 @@ components:
           additionalProperties:
             type: string
           type: object
+        skip_reserved:
+          type: boolean
         stage:
           type: boolean
         unset:
@@ -154,6 +173,10 @@ components:
           allOf:
             - $ref: '#/components/schemas/Halt'
           nullable: true
+        skipped:
+          items:
+            type: string
+          type: array
       required:
         - changed
         - at
@@ -200,6 +223,8 @@ components:
       type: object
     ExecLine:
       properties:
+        attached:
+          type: boolean
         exit:
           nullable: true
           type: integer
@@ -1047,6 +1072,10 @@ components:
           items:
             type: string
           type: array
+        commit:
+          allOf:
+            - $ref: '#/components/schemas/Commit'
+          nullable: true
         created:
           format: date-time
           type: string
@@ -1803,6 +1832,23 @@ components:
       required:
         - mode
         - declined
+      type: object
+    TerminalInput:
+      properties:
+        keys:
+          format: byte
+          type: string
+        size:
+          allOf:
+            - $ref: '#/components/schemas/TerminalSize'
+          nullable: true
+      type: object
+    TerminalSize:
+      properties:
+        columns:
+          type: integer
+        rows:
+          type: integer
       type: object
     Timer:
       properties:
@@ -3093,6 +3139,11 @@ paths:
           name: follow
           schema:
             type: boolean
+        - description: Leave out lines before this RFC 3339 time
+          in: query
+          name: since
+          schema:
+            type: string
       responses:
         "200":
           content:
@@ -3490,6 +3541,58 @@ paths:
           $ref: '#/components/responses/Problem'
       summary: Stop an instance, so that nothing wakes it, and wait for the outcome
       x-role: deployer
+  /v1/apps/{app}/instances/{instance}/terminal:
+    post:
+      operationId: execOnTerminal
+      parameters:
+        - in: path
+          name: app
+          required: true
+          schema:
+            type: string
+        - in: path
+          name: instance
+          required: true
+          schema:
+            type: string
+        - description: The command and its arguments
+          in: query
+          name: arg
+          schema:
+            items:
+              type: string
+            type: array
+        - description: The value of TERM; by default xterm
+          in: query
+          name: term
+          schema:
+            type: string
+        - description: By default 24
+          in: query
+          name: rows
+          schema:
+            type: integer
+        - description: By default 80
+          in: query
+          name: columns
+          schema:
+            type: integer
+      requestBody:
+        content:
+          application/x-ndjson:
+            schema:
+              $ref: '#/components/schemas/TerminalInput'
+      responses:
+        "200":
+          content:
+            application/x-ndjson:
+              schema:
+                $ref: '#/components/schemas/ExecLine'
+          description: Done
+        default:
+          $ref: '#/components/responses/Problem'
+      summary: Run a command on a terminal, with keys and sizes as the body
+      x-role: deployer
   /v1/apps/{app}/instances/{instance}/timers:
     get:
       operationId: getTimers
@@ -3791,6 +3894,31 @@ paths:
           name: swap
           schema:
             type: string
+        - description: The whole hash of the git commit that the files come from
+          in: query
+          name: commit
+          schema:
+            type: string
+        - description: That commit's message
+          in: query
+          name: message
+          schema:
+            type: string
+        - description: That commit's author
+          in: query
+          name: author
+          schema:
+            type: string
+        - description: That commit's branch
+          in: query
+          name: branch
+          schema:
+            type: string
+        - description: The files have changes that are not committed
+          in: query
+          name: changed
+          schema:
+            type: boolean
       requestBody:
         content:
           application/gzip:

@@ -36,6 +36,7 @@ var (
 	reveal     = parameter{"reveal", "boolean", "Give the values"}
 	last       = parameter{"last", "integer", "Begin with only this many of the latest"}
 	follow     = parameter{"follow", "boolean", "Go on with new ones"}
+	logsSince  = parameter{"since", "string", "Leave out lines before this RFC 3339 time"}
 	only       = parameter{"instance", "string", "Only this instance, as APP or APP/NAME"}
 )
 
@@ -123,6 +124,11 @@ var operations = map[string]operation{
 			{"channel", "string", "Where it is meant to go, so that conflicts show before the build"},
 			{"preview", "string", "The preview that it is for"},
 			{"swap", "string", "In place of the manifest's deploy.swap"},
+			{"commit", "string", "The whole hash of the git commit that the files come from"},
+			{"message", "string", "That commit's message"},
+			{"author", "string", "That commit's author"},
+			{"branch", "string", "That commit's branch"},
+			{"changed", "boolean", "The files have changes that are not committed"},
 		},
 	},
 	"GET " + appPath + "/progress": {
@@ -163,7 +169,7 @@ var operations = map[string]operation{
 	"DELETE " + instancePath:          {id: "removeInstance", summary: "Remove an instance", query: []parameter{deleteData}, result: document[types.Removed]()},
 	"GET " + instancePath + "/why":    {id: "getWhy", summary: "Explain an instance's phase", result: document[types.Why]()},
 	"GET " + instancePath + "/timers": {id: "getTimers", summary: "List an instance's timers", result: document[types.Timers]()},
-	"GET " + instancePath + "/logs":   {id: "getLogs", summary: "Stream an instance's log", query: []parameter{last, follow}, result: lines[logs.Line]()},
+	"GET " + instancePath + "/logs":   {id: "getLogs", summary: "Stream an instance's log", query: []parameter{last, follow, logsSince}, result: lines[logs.Line]()},
 	"GET " + instancePath + "/env":    readEnv("getInstanceEnv", "an instance"),
 	"PATCH " + instancePath + "/env":  changeEnv("changeInstanceEnv", "an instance"),
 	"POST " + instancePath + "/seeds": {id: "addSeed", summary: "Upload a gzipped tar for one promotion, within a day, to plant", body: archive, result: document[types.Seed]()},
@@ -175,6 +181,16 @@ var operations = map[string]operation{
 	"POST " + instancePath + "/exec": {
 		id: "exec", summary: "Run a command, with the body as its input", query: []parameter{{"arg", "array", "The command and its arguments"}},
 		body: content{media: "application/octet-stream"}, result: lines[types.ExecLine](),
+	},
+	"POST " + instancePath + "/terminal": {
+		id: "execOnTerminal", summary: "Run a command on a terminal, with keys and sizes as the body",
+		query: []parameter{
+			{"arg", "array", "The command and its arguments"},
+			{"term", "string", "The value of TERM; by default xterm"},
+			{"rows", "integer", "By default 24"},
+			{"columns", "integer", "By default 80"},
+		},
+		body: lines[types.TerminalInput](), result: lines[types.ExecLine](),
 	},
 	"POST " + instancePath + "/schedules/{schedule}/run": {id: "runSchedule", summary: "Run a schedule now, and wait for the outcome", result: document[journal.Run]()},
 

@@ -73,6 +73,7 @@ func (s server) appRoutes() []route {
 		{"POST " + instancePath + "/retry", deployer, oneInstance, s.atOwner(s.postRetry)},
 		{"POST " + instancePath + "/rollback", deployer, oneInstance, s.atOwner(s.postInstanceRollback)},
 		{"POST " + instancePath + "/exec", deployer, oneInstance, s.atOwner(s.postExec)},
+		{"POST " + instancePath + "/terminal", deployer, oneInstance, s.atOwner(s.postTerminal)},
 		{"POST " + instancePath + "/schedules/{schedule}/run", deployer, oneInstance, s.atOwner(s.runSchedule)},
 	}
 	for _, command := range []types.Command{types.Wake, types.Sleep, types.Stop, types.Start, types.Restart} {

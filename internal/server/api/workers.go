@@ -36,7 +36,7 @@ func isOrder(pattern string) bool {
 
 // needsNoSignature reports whether a route only reads, or acts on nothing but one instance's processes and data.
 func needsNoSignature(pattern string) bool {
-	actions := []string{"wake", "sleep", "stop", "start", "restart", "exec", "schedules", "data", "snapshots", "restore", "reset", "verify"}
+	actions := []string{"wake", "sleep", "stop", "start", "restart", "exec", "terminal", "schedules", "data", "snapshots", "restore", "reset", "verify"}
 	return pattern == "/" || strings.HasPrefix(pattern, "GET ") || slices.Contains(actions, instanceAction(pattern))
 }
 

@@ -14,6 +14,7 @@ import (
 	"github.com/torpor-host/torpor/internal/core/fault"
 	"github.com/torpor-host/torpor/internal/core/human"
 	"github.com/torpor-host/torpor/internal/core/name"
+	"github.com/torpor-host/torpor/internal/server/api/types"
 	"github.com/torpor-host/torpor/internal/server/quiesce"
 	"github.com/torpor-host/torpor/internal/store/logs"
 )
@@ -191,7 +192,7 @@ func followLog(ctx context.Context, v *visit, n name.Instance, out *events) {
 		ended := make(chan struct{})
 		go func() {
 			defer close(ended)
-			_ = v.node.Logs(ctx, n, logLines, true, recent.add) // If the instance's node does not answer, the page says so.
+			_ = v.node.Logs(ctx, n, types.LogQuery{Last: logLines, Follow: true}, recent.add) // If the instance's node does not answer, the page says so.
 		}()
 		for open := true; open; {
 			select {

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/torpor-host/torpor/internal/core/commit"
 	"github.com/torpor-host/torpor/internal/core/manifest"
 	"github.com/torpor-host/torpor/internal/core/name"
 	"github.com/torpor-host/torpor/internal/core/robots"
@@ -36,6 +37,8 @@ type Release struct {
 	NoDataDir bool `json:"no_data_dir,omitzero"`
 	// Answers has the kinds of scanners' paths that the release is likely to answer, going by its files or its image.
 	Answers robots.Probes `json:"answers,omitzero"`
+	// Commit is nil unless the release came from a push or a checkout.
+	Commit *commit.Commit `json:"commit,omitzero"`
 
 	shipped *Release // the stored release, if this is a copy of it with settings applied
 }

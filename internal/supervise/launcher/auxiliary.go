@@ -60,6 +60,10 @@ func (a *auxiliary) adapt(spec *runner.Spec) error {
 		spec.Command, spec.KeepExit = m.Deploy.Migrate, true
 	default:
 		spec.Command, spec.Stdio = manifest.Command{Args: a.Args}, a.Stdio
+		if a.Terminal != nil {
+			spec.Terminal = a.Terminal
+			spec.Env = runner.MergeEnv(spec.Env, []string{"TERM=" + a.Terminal.Type})
+		}
 	}
 	if spec.Command.IsZero() {
 		return fmt.Errorf("%s has no %s %s", label.Version.Release, label.Role, label.Name)

@@ -20,7 +20,7 @@ const taskPoll = 50 * time.Millisecond
 // Exec runs a command with an instance's release, environment and data. It wakes the instance
 // first. The command runs even if the wake fails or the instance is stopped, since users need it
 // most then. If no release may run, Exec returns [lifecycle.ErrDown].
-func (s *Supervisor) Exec(ctx context.Context, r catalog.Resolved, args []string, stdio [3]*os.File) (runner.Exit, error) {
+func (s *Supervisor) Exec(ctx context.Context, r catalog.Resolved, args []string, stdio [3]*os.File, terminal *runner.Terminal) (runner.Exit, error) {
 	i := s.pin(r)
 	defer i.unpin()
 	program := filepath.Base(args[0])
@@ -29,7 +29,7 @@ func (s *Supervisor) Exec(ctx context.Context, r catalog.Resolved, args []string
 		if pass == nil && ctx.Err() != nil {
 			return runner.Exit{}, context.Cause(ctx)
 		}
-		launchEntry, state := i.beginTask(LaunchSpec{Label: runner.Label{Role: lifecycle.RoleExec, Name: program}, Args: args, Stdio: &stdio})
+		launchEntry, state := i.beginTask(LaunchSpec{Label: runner.Label{Role: lifecycle.RoleExec, Name: program}, Args: args, Stdio: &stdio, Terminal: terminal})
 		if pass != nil {
 			pass.Leave()
 		}

@@ -103,6 +103,7 @@ func (i *instance) startAux(s lifecycle.AuxLaunch) {
 		spec.Label.Occurrence = asked.Label.Occurrence
 		spec.Args = asked.Args
 		spec.Stdio = asked.Stdio
+		spec.Terminal = asked.Terminal
 	}
 	i.start(spec)
 }

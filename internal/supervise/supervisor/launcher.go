@@ -51,7 +51,8 @@ type LaunchSpec struct {
 	Replicas    int              // Replicas is the number of replicas that the instance last had.
 	Args        []string         // Args and Stdio are the command line and the standard files of an exec.
 	Stdio       *[3]*os.File
-	SnapshotFor name.ID // SnapshotFor, unless zero, identifies the first run for which a snapshot is taken before the spawn.
+	Terminal    *runner.Terminal // nil unless Stdio is a terminal
+	SnapshotFor name.ID          // SnapshotFor, unless zero, identifies the first run for which a snapshot is taken before the spawn.
 
 	// Awaited is closed once someone waits for a server that is being woken. It is nil for a
 	// launch that is not a wake. Such a launch does not queue for a start slot.

@@ -33,7 +33,11 @@ type streams struct {
 	drained chan struct{} // drained is closed at the end of the container's output.
 }
 
-func (l *launch) attach(ctx context.Context, stdio [3]*os.File) (*streams, error) {
+func (l *launch) attach(ctx context.Context, spec runner.Spec) (*streams, error) {
+	stdio := spec.Stdio
+	if spec.Terminal != nil {
+		return l.attachTerminal(ctx, stdio[0])
+	}
 	ctx, cancel := context.WithTimeout(ctx, slowCall)
 	defer cancel()
 	attached, err := l.runner.engine.ContainerAttach(ctx, l.Container.ID, client.ContainerAttachOptions{Stream: true, Stdin: true, Stdout: true, Stderr: true})

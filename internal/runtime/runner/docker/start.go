@@ -59,6 +59,7 @@ func (r *Runner) start(ctx context.Context, spec runner.Spec, afresh bool) (*lau
 	switch {
 	case err == nil:
 		r.work.Go(l.watch)
+		l.followTerminal(spec)
 	case r.remove(c.ID) == nil:
 		return nil, errors.Join(explainStart(err, spec.Container.Image), l.Remove())
 	default: // The container may be running, or may start later. Only its removal will prove that it is gone.
@@ -87,6 +88,7 @@ func (r *Runner) obtain(ctx context.Context, spec runner.Spec, gateway netip.Add
 		return c, err
 	}
 	options := r.describe(spec, gateway)
+	addTerminal(options, spec)
 	if c.Fingerprint, err = fingerprint(options); err != nil {
 		return c, err
 	}
@@ -135,7 +137,7 @@ func (l *launch) prepare(ctx context.Context, spec runner.Spec, gateway netip.Ad
 		return err
 	}
 	if spec.Stdio != nil {
-		if l.streams, err = l.attach(ctx, *spec.Stdio); err != nil {
+		if l.streams, err = l.attach(ctx, spec); err != nil {
 			return err
 		}
 	}

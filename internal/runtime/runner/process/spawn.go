@@ -13,6 +13,7 @@ func spawn(cmd command) (*os.Process, error) {
 	attr := &os.ProcAttr{Dir: cmd.dir, Env: cmd.env, Files: cmd.files, Sys: &syscall.SysProcAttr{Setsid: true}}
 	if cmd.stdio != nil {
 		attr.Files = slices.Concat(cmd.stdio, cmd.files[len(cmd.stdio):])
+		attr.Sys.Setctty = cmd.onTerminal
 	}
 	if cmd.user != nil {
 		attr.Sys.Credential = &syscall.Credential{Uid: uint32(cmd.user.UID), Gid: uint32(cmd.user.GID)}

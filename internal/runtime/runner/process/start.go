@@ -24,6 +24,7 @@ type command struct {
 	dir            string
 	files          []*os.File // files are closed after the spawn.
 	stdio          []*os.File // stdio, unless nil, replaces the first three files, and is left open.
+	onTerminal     bool       // onTerminal makes the first of stdio the controlling terminal.
 	user           *runner.User
 	box            cgroup.Box
 	unconfined     bool
@@ -95,6 +96,9 @@ func (l *launch) start(ctx context.Context, spec runner.Spec) error {
 	l.ownsSession = true
 	l.runner.live.add(l)
 	go l.watch(p, spec)
+	if spec.Terminal != nil {
+		spec.Terminal.Attached()
+	}
 	return nil
 }
 
@@ -149,6 +153,7 @@ func (l *launch) prepare(cmd *command, spec runner.Spec) error {
 	}
 	if spec.Stdio != nil {
 		cmd.stdio = spec.Stdio[:]
+		cmd.onTerminal = spec.Terminal != nil
 	}
 	for _, f := range cmd.stdio {
 		if cmd.user != nil {

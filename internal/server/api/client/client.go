@@ -6,11 +6,10 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
-	"io"
 	"net/http"
 	"net/url"
 	"strconv"
+	"time"
 
 	"github.com/torpor-host/torpor/internal/core/name"
 	"github.com/torpor-host/torpor/internal/server/api/types"
@@ -65,9 +64,13 @@ func (c *Client) Events(ctx context.Context, q journal.Query, each func(journal.
 	return stream(ctx, c, get("/v1/events", narrow(window(q.Last, q.Follow), q.Instance)), each)
 }
 
-// Logs calls each for an instance's last lines, and with follow for new ones.
-func (c *Client) Logs(ctx context.Context, n name.Instance, last int, follow bool, each func(logs.Line) error) error {
-	return stream(ctx, c, get(instancePath(n)+"/logs", window(last, follow)), each)
+// Logs calls each for the lines of an instance's log that q selects.
+func (c *Client) Logs(ctx context.Context, n name.Instance, q types.LogQuery, each func(logs.Line) error) error {
+	query := window(q.Last, q.Follow)
+	if !q.Since.IsZero() {
+		query.Set("since", q.Since.Format(time.RFC3339Nano))
+	}
+	return stream(ctx, c, get(instancePath(n)+"/logs", query), each)
 }
 
 // Env returns a scope's secrets.
@@ -142,22 +145,6 @@ func (c *Client) Timers(ctx context.Context, n name.Instance) (types.Timers, err
 // RunSchedule runs a schedule now and waits for the outcome.
 func (c *Client) RunSchedule(ctx context.Context, n name.Instance, schedule string) (journal.Run, error) {
 	return fetch[journal.Run](ctx, c, call{method: http.MethodPost, path: instancePath(n) + "/schedules/" + schedule + "/run"})
-}
-
-// Exec runs a command beside an instance, and returns its exit status.
-func (c *Client) Exec(ctx context.Context, n name.Instance, args []string, stdin io.Reader, stdout, stderr io.Writer) (int, error) {
-	var exit *int
-	run := call{method: http.MethodPost, path: instancePath(n) + "/exec", query: url.Values{"arg": args}, body: io.NopCloser(stdin)}
-	err := stream(ctx, c, run, func(line types.ExecLine) error {
-		exit = line.Exit
-		_, outErr := stdout.Write(line.Stdout)
-		_, errErr := stderr.Write(line.Stderr)
-		return errors.Join(outErr, errErr)
-	})
-	if exit == nil {
-		return 0, cmp.Or(err, lost(io.EOF))
-	}
-	return *exit, nil
 }
 
 // RemoveInstance removes an instance.

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"maps"
 	"net/http"
 	"net/url"
 	"time"
@@ -17,6 +18,10 @@ import (
 func (c *Client) Ship(ctx context.Context, s types.Shipment) (release types.Release, err error) {
 	upload := call{method: http.MethodPost, path: appPath(s.App) + "/releases", trailer: http.Header{types.DigestTrailer: nil}}
 	upload.query = url.Values{"channel": {string(s.Channel)}, "preview": {s.Preview.Local()}, "swap": {string(s.Swap)}}
+	if from := s.Commit; from != nil {
+		maps.Copy(upload.query, url.Values{"commit": {from.ID}, "message": {from.Message}, "author": {from.Author}, "branch": {from.Branch}})
+		maps.Copy(upload.query, flag("changed", from.Changed))
+	}
 	upload.body = io.MultiReader(s.Bundle, atEnd(func() { upload.trailer.Set(types.DigestTrailer, s.Digest()) }))
 	err = stream(ctx, c, upload, func(line types.ShipLine) error {
 		if line.Output != nil {

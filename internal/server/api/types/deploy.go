@@ -5,6 +5,7 @@ import (
 	"io"
 	"time"
 
+	"github.com/torpor-host/torpor/internal/core/commit"
 	"github.com/torpor-host/torpor/internal/core/manifest"
 	"github.com/torpor-host/torpor/internal/core/name"
 )
@@ -141,6 +142,7 @@ type Release struct {
 	Uncounted int            `json:"uncounted,omitzero"` // how many more may have: they are moving, or their nodes do not answer
 	Halt      *Halt          `json:"halt,omitzero"`      // set if the release was halted by an instance that the caller may see
 	Preview   name.Instance  `json:"preview,omitzero"`   // the preview that it was built for
+	Commit    *commit.Commit `json:"commit,omitzero"`    // set if it came from a push or a checkout; viewers get only the id
 	Warnings  []string       `json:"warnings,omitzero"`  // only in the answer to a ship
 }
 
@@ -183,7 +185,8 @@ type Shipment struct {
 	// Preview, unless empty, is the preview that the release is for. It replaces Channel. The
 	// release is then built with the previews' user, secrets and cache.
 	Preview name.Instance
-	Swap    manifest.Swap // unless empty, it replaces the manifest's deploy.swap
+	Swap    manifest.Swap  // unless empty, it replaces the manifest's deploy.swap
+	Commit  *commit.Commit // nil unless the files come from git
 	// Digest is called once the bundle has been read. It returns the digest that
 	// the sender computed, or "" if the sender gave none.
 	Digest func() string

@@ -99,4 +99,13 @@ type ExecLine struct {
 	Stdout []byte `json:"stdout,omitzero"`
 	Stderr []byte `json:"stderr,omitzero"`
 	Exit   *int   `json:"exit,omitzero"`
+	// Attached says that a command with a terminal has started, and so gets what is typed.
+	Attached bool `json:"attached,omitzero"`
+}
+
+// LogQuery selects lines of an instance's log.
+type LogQuery struct {
+	Last   int       // how many of the latest lines to begin with; negative for all
+	Follow bool      // go on with new lines
+	Since  time.Time // earlier lines are left out
 }

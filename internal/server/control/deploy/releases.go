@@ -47,6 +47,7 @@ func describeRelease(r *catalog.Release, appState rollout.AppState) types.Releas
 	d := types.Release{
 		App: r.App, Release: r.Number, Created: r.Created,
 		Digest: r.Digest, Files: r.Files, Bytes: r.Bytes, Channels: []name.Channel{}, Swap: manifest.SwapOverlap, State: types.Untried, Preview: r.Preview,
+		Commit: r.Commit,
 	}
 	if r.Manifest.Holds() {
 		d.Swap = manifest.SwapHold

@@ -52,7 +52,7 @@ func (c *Controller) Ship(ctx context.Context, s types.Shipment) (types.Release,
 		return types.Release{}, err
 	}
 	defer unlock()
-	release := &catalog.Release{App: s.App, ID: name.NewID(), Preview: s.Preview}
+	release := &catalog.Release{App: s.App, ID: name.NewID(), Preview: s.Preview, Commit: s.Commit}
 	defer c.cfg.ReleaseCache.Pin(release)()
 	dir, err := c.cfg.Workspace.NewRelease(ctx, s.App, release.ID)
 	if err != nil {

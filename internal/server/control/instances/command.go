@@ -75,7 +75,8 @@ func (c *Controller) RunSchedule(n name.Instance, schedule string) (journal.Run,
 }
 
 // Exec runs a command beside an instance, with the given standard files, until it or ctx ends.
-func (c *Controller) Exec(ctx context.Context, n name.Instance, args []string, stdio [3]*os.File) (runner.Exit, error) {
+// terminal is nil unless those files are a terminal.
+func (c *Controller) Exec(ctx context.Context, n name.Instance, args []string, stdio [3]*os.File, terminal *runner.Terminal) (runner.Exit, error) {
 	r, err := c.cfg.Lookup.ResolveOwned(n)
 	if err != nil {
 		return runner.Exit{}, err
@@ -83,7 +84,7 @@ func (c *Controller) Exec(ctx context.Context, n name.Instance, args []string, s
 	if len(args) == 0 || args[0] == "" {
 		return runner.Exit{}, fault.Invalid.Errorf("give a command to run")
 	}
-	exit, err := c.cfg.Supervisor.Exec(ctx, r, args, stdio)
+	exit, err := c.cfg.Supervisor.Exec(ctx, r, args, stdio, terminal)
 	if err != nil {
 		err = cmp.Or(c.cfg.Status.Explain(r, err), err)
 	}

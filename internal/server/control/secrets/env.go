@@ -24,7 +24,11 @@ func (c *Controller) ChangeEnv(ctx context.Context, scope name.Instance, change 
 		if err := c.checkScope(scope); err != nil {
 			return err
 		}
-		result.Changed, err = c.Apply(tx, scope, change)
+		applied := change
+		if change.SkipReserved {
+			applied.Set, result.Skipped = c.withoutReserved(scope, change.Set)
+		}
+		result.Changed, err = c.Apply(tx, scope, applied)
 		return err
 	})
 	if err != nil {
@@ -35,6 +39,26 @@ func (c *Controller) ChangeEnv(ctx context.Context, scope name.Instance, change 
 		result.Halt = cmp.Or(result.Halt, reply.Answer)
 	}
 	return result, nil
+}
+
+// withoutReserved separates the variables that torpor sets itself for a scope from the others. A container
+// may have all of them. If nothing is deployed yet, only PORT is taken to be torpor's.
+func (c *Controller) withoutReserved(scope name.Instance, set map[string]string) (kept map[string]string, skipped []string) {
+	r, deployed := c.cfg.Catalog.Resolve(scope)
+	if !deployed {
+		r, deployed = c.cfg.Catalog.Resolve(scope.App().Default())
+	}
+	if deployed && r.Release.Manifest.IsContainer() {
+		return set, nil
+	}
+	kept = maps.Clone(set)
+	for _, key := range slices.Sorted(maps.Keys(set)) {
+		if key == "PORT" || deployed && name.CheckProcessVariable(key) != nil {
+			delete(kept, key)
+			skipped = append(skipped, key)
+		}
+	}
+	return kept, skipped
 }
 
 // Apply adds a change of one scope's secrets to a transaction, and reports whether any value changed.
