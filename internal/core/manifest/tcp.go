@@ -43,7 +43,7 @@ func (m *Manifest) Listens() bool { return m.Serves() || len(m.TCP) > 0 }
 // AwaitsListener reports whether the app is ready only once its main listener accepts a connection. A service's
 // TCP ports may be those of an image that it shares with a web server, so they count only if its check asks for that.
 func (m *Manifest) AwaitsListener() bool {
-	isPortCheck := slices.Contains([]Check{CheckTCP, CheckPostgres, CheckRedis}, m.Ready.Check)
+	isPortCheck := slices.Contains([]Check{CheckTCP, CheckPostgres, CheckRedis, CheckMariaDB}, m.Ready.Check)
 	return m.Listens() && (!m.IsService() || m.Serves() || isPortCheck)
 }
 

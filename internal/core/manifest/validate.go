@@ -177,7 +177,8 @@ func (r *Ignore) validate(k key) error {
 
 func (r Ready) validate(given lines) error {
 	return cmp.Or(
-		checkChoice("ready.check", r.Check, CheckHTTP, CheckHTTPStrict, CheckTCP, CheckPostgres, CheckRedis, CheckRunning, CheckCommand, CheckAuto, CheckExit),
+		checkChoice("ready.check", r.Check, CheckHTTP, CheckHTTPStrict, CheckTCP, CheckPostgres, CheckRedis, CheckMariaDB,
+			CheckRunning, CheckCommand, CheckAuto, CheckExit),
 		checkLocalPath("ready.path", r.Path),
 		r.checkCommand(),
 		checkDuration("ready.timeout", r.Timeout, millisecond, day),

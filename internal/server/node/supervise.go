@@ -34,6 +34,7 @@ func (n *Node) supervise(ctx context.Context) error {
 	broker := needs.New(needs.Config{
 		Catalog: n.catalog, IsRunning: func(id name.ID) bool { return n.launcher.IsRunning(id) },
 		Node: n.state.Node, Server: n.connections, Guard: n.processes.Guard(), Gateway: n.containers.Gateway, AwaitNode: n.awaitDependencyParts,
+		Password: n.state.Keys.DatabasePassword,
 	})
 	if err := n.startSupervisor(ctx, broker); err != nil {
 		return err
