@@ -1,6 +1,7 @@
 package compose
 
 import (
+	"cmp"
 	"context"
 	"regexp"
 	"slices"
@@ -27,16 +28,40 @@ const (
 // Older engines give such a volume no label.
 var anonymousName = regexp.MustCompile(`^[0-9a-f]{64}$`)
 
-// FindVolumes asks the Docker engine for its volumes, and how they are used. It changes nothing.
-func FindVolumes(ctx context.Context, p *Project) ([]Volume, error) {
-	volumes, err := p.findVolumes(ctx)
+// Engine is what the Docker engine on this machine has of a project's data. Its methods may be called on nil.
+type Engine struct {
+	Volumes []Volume
+	// Writers names the running container of the project's that can write to each bound path.
+	Writers map[string]string
+}
+
+// Volume is a volume in the Docker engine.
+type Volume struct {
+	Name   string
+	Dir    string // Dir is empty unless the volume is a plain directory on this machine.
+	UsedBy string // UsedBy names a running container that mounts the volume, if there is one.
+	// Service and Target say where an anonymous volume was mounted.
+	Service, Target string
+}
+
+func (e *Engine) volumes() []Volume { return cmp.Or(e, new(Engine)).Volumes }
+
+func (e *Engine) has(volume string) bool {
+	return slices.ContainsFunc(e.volumes(), func(v Volume) bool { return v.Name == volume })
+}
+
+func (e *Engine) writerOf(path string) string { return cmp.Or(e, new(Engine)).Writers[path] }
+
+// AskEngine asks the Docker engine for its volumes, and how they are used. It changes nothing.
+func AskEngine(ctx context.Context, p *Project) (*Engine, error) {
+	found, err := p.askEngine(ctx)
 	if err != nil {
 		return nil, fault.Unavailable.Errorf("ask Docker for the project's volumes: %w; start it, or set DOCKER_HOST", err)
 	}
-	return volumes, nil
+	return found, nil
 }
 
-func (p *Project) findVolumes(ctx context.Context) (found []Volume, err error) {
+func (p *Project) askEngine(ctx context.Context) (*Engine, error) {
 	ctx, cancel := context.WithTimeout(ctx, engineTimeout)
 	defer cancel()
 	engine, err := client.New(client.FromEnv)
@@ -56,6 +81,14 @@ func (p *Project) findVolumes(ctx context.Context) (found []Volume, err error) {
 	others := slices.DeleteFunc(containers.Items, func(c container.Summary) bool {
 		return slices.Contains(apps, name.App(c.Labels[docker.InstanceLabel]))
 	})
+	found := &Engine{Writers: make(map[string]string)}
+	for _, c := range others {
+		for _, m := range c.Mounts {
+			if m.Type == "bind" && m.RW && isRunning(c) && c.Labels[projectLabel] == p.spec.Name {
+				found.Writers[m.Source] = nameOf(c)
+			}
+		}
+	}
 	for _, item := range volumes.Items {
 		v := Volume{Name: item.Name}
 		if item.Driver == "local" && len(item.Options) == 0 {
@@ -64,7 +97,7 @@ func (p *Project) findVolumes(ctx context.Context) (found []Volume, err error) {
 		for _, c := range others {
 			v.noteUse(c, anonymousName.MatchString(v.Name) && c.Labels[projectLabel] == p.spec.Name)
 		}
-		found = append(found, v)
+		found.Volumes = append(found.Volumes, v)
 	}
 	return found, nil
 }
@@ -80,8 +113,14 @@ func (v *Volume) noteUse(c container.Summary, placed bool) {
 			v.Service, v.Target = c.Labels[serviceLabel], m.Destination
 		}
 		_, mayWake := c.Labels[docker.InstanceLabel]
-		if mayWake || c.State == container.StateRunning || c.State == container.StatePaused || c.State == container.StateRestarting {
-			v.UsedBy = strings.TrimPrefix(strings.Join(c.Names, ", "), "/")
+		if mayWake || isRunning(c) {
+			v.UsedBy = nameOf(c)
 		}
 	}
 }
+
+func isRunning(c container.Summary) bool {
+	return c.State == container.StateRunning || c.State == container.StatePaused || c.State == container.StateRestarting
+}
+
+func nameOf(c container.Summary) string { return strings.TrimPrefix(strings.Join(c.Names, ", "), "/") }

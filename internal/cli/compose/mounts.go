@@ -2,9 +2,13 @@ package compose
 
 import (
 	"cmp"
+	"fmt"
+	"io/fs"
 	"maps"
 	"path"
+	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/compose-spec/compose-go/v2/types"
@@ -12,114 +16,105 @@ import (
 	"github.com/torpor-host/torpor/internal/core/manifest"
 )
 
-func (c *conversion) setMounts() error {
-	c.record.Volumes = make(map[string]string)
-	// Keep the record of a volume that has left the project, in case it comes back.
-	maps.Copy(c.record.Volumes, c.earlier.Volumes)
+func (c *conversion) setMounts() {
+	// Keep the record of a volume that has left the service, in case it comes back.
+	c.after.Volumes = make(map[string]string)
+	maps.Copy(c.after.Volumes, c.before.Volumes)
+	c.after.Owners = c.earlierOwners()
 	for _, v := range c.service.Volumes {
 		switch v.Type {
 		case types.VolumeTypeBind:
-			c.addBind(v)
-		case types.VolumeTypeVolume:
-			if err := c.addVolume(v); err != nil {
-				return err
+			if b := v.Bind; b != nil && (b.Recursive != "" || !slices.Contains([]string{"", "private", "rprivate"}, b.Propagation)) {
+				c.refusef("volumes.bind", "the propagation and recursive of %s cannot be honoured", v.Target)
 			}
+			c.addPath(v.Source, v.Target, v.ReadOnly)
+		case types.VolumeTypeVolume:
+			c.addVolume(v)
+		case types.VolumeTypeTmpfs:
+			c.addTmpfs(v)
 		default:
-			c.warnf("volumes: the %s mount at %s cannot be honoured", v.Type, v.Target)
+			c.refusef("volumes."+v.Type, "the mount at %s cannot be honoured", v.Target)
 		}
 	}
-	for _, s := range c.service.Secrets {
-		c.addFile("secrets", "/run/secrets", types.FileReferenceConfig(s), c.project.spec.Secrets[s.Source].File)
+	for _, ref := range c.service.Secrets {
+		secret, exists := c.spec.Secrets[ref.Source]
+		c.addFile("secrets", "/run/secrets", types.FileReferenceConfig(ref), types.FileObjectConfig(secret), exists)
 	}
-	for _, s := range c.service.Configs {
-		c.addFile("configs", "/", types.FileReferenceConfig(s), c.project.spec.Configs[s.Source].File)
+	for _, ref := range c.service.Configs {
+		config, exists := c.spec.Configs[ref.Source]
+		c.addFile("configs", "/", types.FileReferenceConfig(ref), types.FileObjectConfig(config), exists)
 	}
-	return c.addImageVolumes()
+	c.addImageVolumes()
 }
 
-func (c *conversion) addBind(v types.ServiceVolumeConfig) {
-	if b := v.Bind; b != nil && b.SELinux+b.Propagation+b.Recursive != "" {
-		c.warnf("volumes: %s is mounted, but bind.selinux, bind.propagation and bind.recursive cannot be honoured", v.Target)
+// addPath mounts a path. One that the file gives as relative is shipped with the project, and one that is absolute is the node's.
+func (c *conversion) addPath(source, target string, readOnly bool) {
+	source = filepath.Clean(source)
+	if slices.Contains(c.machinePaths, source) || slices.Contains(c.record.InPlace, source) {
+		if c.opts.IsPreview && !readOnly {
+			c.refusef("volumes.bind", "a preview would write to %s as the project does", source)
+		}
+		c.doc.Mounts = append(c.doc.Mounts, mount{Source: source, Target: target, ReadOnly: readOnly})
+		return
 	}
-	c.doc.Mounts = append(c.doc.Mounts, mount{Source: v.Source, Target: v.Target, ReadOnly: v.ReadOnly})
+	if user := c.opts.Engine.writerOf(source); user != "" && c.earlier.Project == "" {
+		c.refusef("", "%s is in use by the container %s, so a copy might be torn: stop that first, as with `docker compose stop`", source, user)
+	}
+	c.mountShipped(c.plan.files.addPath(source, readOnly), target, readOnly)
 }
 
-func (c *conversion) addVolume(v types.ServiceVolumeConfig) error {
-	config := c.project.spec.Volumes[v.Source]
-	source, err := c.adopted(cmp.Or(config.Name, path.Clean(v.Target)))
-	if err != nil {
-		return err
-	}
-	if source == "" {
-		source = "volumes/" + v.Source
-		if v.Source == "" {
-			source = manifest.VolumeSource(manifest.Place(path.Clean("/" + v.Target)))
-		}
-		c.noteFresh(v, config)
-	}
-	if v.Volume != nil {
-		source = path.Join(source, path.Clean("/"+v.Volume.Subpath))
-	}
-	c.doc.Mounts = append(c.doc.Mounts, mount{Source: source, Target: v.Target, ReadOnly: v.ReadOnly})
-	return nil
+func (c *conversion) mountShipped(at, target string, readOnly bool) {
+	c.shipped = append(c.shipped, at)
+	c.doc.Mounts = append(c.doc.Mounts, mount{App: c.App(), Source: path.Join(manifest.FilesDir, at), Target: target, ReadOnly: readOnly, NoCopy: true})
 }
 
-// noteFresh warns of the volume's settings that a directory in the app's data cannot honour.
-func (c *conversion) noteFresh(v types.ServiceVolumeConfig, config types.VolumeConfig) {
-	if config.External {
-		c.warnf("volumes: %s is external, but is not adopted: the app has a directory of its own", v.Source)
+func (c *conversion) addTmpfs(v types.ServiceVolumeConfig) {
+	var settings []string
+	if v.Tmpfs != nil && v.Tmpfs.Size > 0 {
+		settings = append(settings, fmt.Sprintf("size=%d", v.Tmpfs.Size))
 	}
-	if cmp.Or(config.Driver, "local") != "local" || len(config.DriverOpts) > 0 {
-		c.warnf("volumes: the driver and driver_opts of %s cannot be honoured: it is a plain directory", v.Source)
+	if v.Tmpfs != nil && v.Tmpfs.Mode != 0 {
+		settings = append(settings, fmt.Sprintf("mode=%o", v.Tmpfs.Mode))
 	}
-	if v.Volume != nil && v.Volume.NoCopy {
-		c.warnf("volumes: volume.nocopy cannot be honoured: %s begins with the image's content", v.Target)
+	if v.ReadOnly {
+		settings = append(settings, "ro")
 	}
-	same := func(other types.ServiceVolumeConfig) bool { return v.Source != "" && other.Source == v.Source }
-	for _, sibling := range c.project.spec.ServiceNames() {
-		if sibling != c.service.Name && slices.ContainsFunc(c.project.spec.Services[sibling].Volumes, same) {
-			c.warnf("volumes: %s cannot be shared with %s, so each has its own: to share, bind a directory of the machine's", v.Source, sibling)
-		}
-	}
-}
-
-// addImageVolumes adopts the anonymous volumes that the service's image declares and the
-// project does not. The node mounts fresh directories for the others.
-func (c *conversion) addImageVolumes() error {
-	keys := slices.Collect(maps.Keys(c.earlier.Volumes))
-	for _, v := range c.opts.Volumes {
-		if v.Service == c.service.Name {
-			keys = append(keys, v.Target)
-		}
-	}
-	slices.Sort(keys)
-	for _, target := range keys {
-		if !path.IsAbs(target) || slices.ContainsFunc(c.doc.Mounts, func(m mount) bool { return path.Clean(m.Target) == target }) {
-			continue
-		}
-		source, err := c.adopted(target)
-		if err != nil {
-			return err
-		}
-		if source != "" {
-			c.doc.Mounts = append(c.doc.Mounts, mount{Source: source, Target: target})
-		}
-	}
-	return nil
+	c.doc.Container.Tmpfs = append(slices.Clip(c.doc.Container.Tmpfs), strings.TrimSuffix(v.Target+":"+strings.Join(settings, ","), ":"))
 }
 
 // addFile mounts one of Compose's secrets or configs.
-func (c *conversion) addFile(key, dir string, ref types.FileReferenceConfig, file string) {
-	if file == "" {
-		c.warnf("%s: %s cannot be honoured: give it a file", key, ref.Source)
-		return
-	}
-	if ref.UID+ref.GID != "" || ref.Mode != nil {
-		c.warnf("%s: %s is mounted, but its uid, gid and mode cannot be honoured", key, ref.Source)
-	}
+func (c *conversion) addFile(kind, dir string, ref types.FileReferenceConfig, object types.FileObjectConfig, exists bool) {
 	target := cmp.Or(ref.Target, ref.Source)
-	if !strings.HasPrefix(target, "/") {
+	if !path.IsAbs(target) {
 		target = path.Join(dir, target)
 	}
-	c.doc.Mounts = append(c.doc.Mounts, mount{Source: file, Target: target, ReadOnly: true})
+	content, hasContent := c.contentOf(object)
+	switch key := kind + "." + ref.Source; {
+	case !exists:
+		c.refusef(key, "the project does not declare it: add it under %s", kind)
+	case object.File != "": // Docker too mounts the file as it is, whatever owner and mode are asked for.
+		if err := c.plan.files.checkExists(object.File); err != nil && !slices.Contains(c.machinePaths, object.File) {
+			c.refusef(key, "%v", err)
+		}
+		c.addPath(object.File, target, true)
+	case !hasContent:
+		c.refusef(key, "it has no file and no content, and no variable of its is set")
+	default:
+		made := generated{content: content, mode: 0o444}
+		if ref.Mode != nil {
+			made.mode = fs.FileMode(*ref.Mode).Perm()
+		}
+		made.uid, _ = strconv.Atoi(ref.UID) // Without a number, root owns the file.
+		made.gid, _ = strconv.Atoi(ref.GID)
+		c.mountShipped(c.plan.files.addGenerated(path.Join(c.service.Name, kind, ref.Source), made), target, true)
+	}
+}
+
+// contentOf returns the text of a secret or a config that has no file.
+func (p *Project) contentOf(object types.FileObjectConfig) (text string, exists bool) {
+	if object.Environment != "" {
+		text, exists = p.spec.Environment[object.Environment]
+		return text, exists
+	}
+	return object.Content, object.Content != ""
 }

@@ -2,110 +2,114 @@ package compose
 
 import (
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/compose-spec/compose-go/v2/types"
 
 	"github.com/torpor-host/torpor/internal/cli/detect"
+	"github.com/torpor-host/torpor/internal/core/manifest"
 )
 
-// order lists the services, each after its dependencies. The loader has already refused any cycle.
-func (p *Project) order() (ordered []string) {
-	var visit func(string)
-	visit = func(service string) {
-		if slices.Contains(ordered, service) {
+// order lists the services to deploy, each after its dependencies, and notes what each asks of those. Services
+// with no ports come first where there is a choice, since a database often has no depends_on that names it.
+func (pl *planner) order() {
+	for _, service := range pl.spec.ServiceNames() {
+		switch s := pl.spec.Services[service]; {
+		case s.GetScale() == 0:
+			pl.warnf("%s: left out, as it has no replicas", service)
+		case service != pl.proxy.service:
+			pl.services[service] = pl.newConversion(service)
+		}
+	}
+	visited := make(map[string]bool)
+	var visit func(service string, path []string)
+	visit = func(service string, path []string) {
+		if n := slices.Index(path, service); n >= 0 {
+			pl.refuse(Obstacle{Reason: "depends_on makes a cycle, " + strings.Join(append(path[n:], service), " -> ") + ": remove one of them"})
+		}
+		if visited[service] {
 			return
 		}
-		for _, dependency := range p.dependencies(service) {
-			visit(dependency)
+		visited[service] = true
+		for _, dependency := range pl.services[service].dependencies() {
+			visit(dependency, append(slices.Clip(path), service))
 		}
-		ordered = append(ordered, service)
+		pl.ordered = append(pl.ordered, service)
 	}
-	for _, service := range p.spec.ServiceNames() {
-		visit(service)
-	}
-	return ordered
-}
-
-// dependencies lists what a service needs. A service that runs once is not
-// deployed, so its own dependencies are listed in its place.
-func (p *Project) dependencies(service string) (all []string) {
-	for dependency := range p.spec.Services[service].DependsOn {
-		if p.runsOnce(dependency) {
-			all = append(all, p.dependencies(dependency)...)
-		} else if _, enabled := p.spec.Services[dependency]; enabled {
-			all = append(all, dependency)
-		}
-	}
-	slices.Sort(all)
-	return slices.Compact(all)
-}
-
-// runsOnce reports whether another service waits for this one to end.
-func (p *Project) runsOnce(service string) bool {
-	for _, other := range p.spec.Services {
-		if other.DependsOn[service].Condition == types.ServiceConditionCompletedSuccessfully {
-			return true
-		}
-	}
-	return false
-}
-
-func (p *Project) isNeeded(service string) bool {
-	return slices.ContainsFunc(p.spec.ServiceNames(), func(other string) bool {
-		return slices.Contains(p.dependencies(other), service)
-	})
-}
-
-func (c *conversion) setNeeds() {
-	needed := c.project.dependencies(c.service.Name)
-	for _, sibling := range c.project.spec.ServiceNames() {
-		names := c.namesOf(sibling)
-		used := slices.IndexFunc(names, c.mentions)
-		switch {
-		case slices.Contains(needed, sibling):
-			known := names[max(used, 0)]
-			as := string(detect.Name(known))
-			if !strings.EqualFold(as, known) {
-				c.warnf("depends_on: %s cannot be a host name here: reach it as %s", known, as)
+	for _, wantsEntries := range []bool{false, true} {
+		for _, service := range slices.Sorted(maps.Keys(pl.services)) {
+			if s := pl.services[service].service; wantsEntries == (len(s.Ports) > 0 || hasTraefikLabels(s)) {
+				visit(service, nil)
 			}
-			c.doc.Needs = append(c.doc.Needs, need{App: string(c.project.app(sibling)), As: as})
-		case used >= 0 && sibling != c.service.Name:
-			c.warnf("its environment or command mentions %s, which it cannot reach by name unless %s is in its depends_on", names[used], sibling)
+		}
+	}
+	for _, service := range pl.ordered {
+		pl.services[service].markDependencies()
+	}
+}
+
+// dependencies lists the services that this one depends on, among those to deploy.
+func (c *conversion) dependencies() []string {
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(c.service.DependsOn)), func(service string) bool { return c.services[service] == nil })
+}
+
+func (c *conversion) markDependencies() {
+	for _, service := range slices.Sorted(maps.Keys(c.service.DependsOn)) {
+		how := c.service.DependsOn[service]
+		dependency := c.services[service]
+		if _, exists := c.spec.Services[service]; !exists && how.Required {
+			c.refusef("depends_on."+service, "there is no such service, or its profile is not in COMPOSE_PROFILES")
+		}
+		if dependency == nil {
+			continue
+		}
+		dependency.isDependedOn = true
+		dependency.mustBeHealthy = dependency.mustBeHealthy || how.Condition == types.ServiceConditionHealthy
+		if how.Condition == types.ServiceConditionCompletedSuccessfully {
+			dependency.runsOnce = true
+			c.app.Awaits = append(c.app.Awaits, dependency.app.Name)
 		}
 	}
 }
 
-// namesOf lists the names by which Compose lets this service reach another service. An app can
-// use only one name for a dependency, so the likeliest name comes first.
-func (c *conversion) namesOf(sibling string) (names []string) {
-	for _, link := range c.service.Links {
-		if alias, ok := strings.CutPrefix(link, sibling+":"); ok {
-			names = append(names, alias)
+// setNeeds has the service start after its dependencies. Docker waits only for their start, unless a condition says more.
+// Here a service waits until they are ready, which saves many a crash. It does not for one that serves HTTP, whose
+// readiness may depend on this service, as a proxy's does.
+func (c *conversion) setNeeds() {
+	needed := c.dependencies()
+	if len(needed) > manifest.MaxNeeds {
+		needed = c.withoutImplied(needed)
+	}
+	if c.ownIdle == manifest.Never.String() { // It runs while its project sleeps, and may use a database that it has not named.
+		for _, service := range c.ordered {
+			other := c.services[service]
+			isStore := !other.isHTTP && len(other.dependencies()) == 0 && other.ownIdle != c.ownIdle && c.sharesNetworkWith(other)
+			if isStore && !slices.Contains(needed, service) && len(needed) < manifest.MaxNeeds {
+				needed = append(needed, service)
+			}
 		}
 	}
-	s := c.project.spec.Services[sibling]
-	names = append(names, sibling, s.ContainerName, s.Hostname)
-	for _, network := range slices.Sorted(maps.Keys(s.Networks)) {
-		if config := s.Networks[network]; config != nil {
-			names = append(names, config.Aliases...)
+	for _, service := range needed {
+		dependency := c.services[service]
+		n := need{App: dependency.app.Name, As: detect.Name(service)}
+		if dependency.isHTTP && c.service.DependsOn[service].Condition == types.ServiceConditionStarted {
+			n.Until = manifest.UntilStarted
 		}
+		c.doc.Needs = append(c.doc.Needs, n)
 	}
-	return slices.DeleteFunc(names, func(n string) bool { return n == "" })
 }
 
-// mentions reports whether the service seems to use a name as a host name.
-func (c *conversion) mentions(host string) bool {
-	asHost := regexp.MustCompile(`(^|//|[@\s=,"'(])` + regexp.QuoteMeta(host) + `($|:\d|[/\s,;"')])`)
-	for variable, value := range c.service.Environment {
-		if value != nil && !isCredential.MatchString(variable) && asHost.MatchString(*value) {
-			return true
+// withoutImplied leaves out the dependencies that another one waits for, in any case, to be ready.
+func (c *conversion) withoutImplied(needed []string) []string {
+	implied := make(map[string]bool)
+	for next := slices.Clone(needed); len(next) > 0; next = next[1:] {
+		for _, service := range c.services[next[0]].dependencies() {
+			if !implied[service] && !c.services[service].isHTTP {
+				implied[service] = true
+				next = append(next, service)
+			}
 		}
 	}
-	return slices.ContainsFunc(slices.Concat(c.service.Entrypoint, c.service.Command), asHost.MatchString)
+	return slices.DeleteFunc(needed, func(service string) bool { return implied[service] })
 }
-
-// isCredential matches variables whose values often equal a service's name without being host names.
-var isCredential = regexp.MustCompile(`(?i)(USER|USERNAME|PASS|PASSWORD|DATABASE|_DB|DB_NAME)$`)

@@ -72,6 +72,11 @@ func (w *Workspace) addMount(c *runner.Container, data string, mount manifest.Mo
 
 // addContainerEnv adds the variables that are paths in a container.
 func (w *Workspace) addContainerEnv(env environment, m *manifest.Manifest) {
+	if m.IsService() { // Under Compose, a build's secret is for the build alone.
+		for _, item := range m.BuildSecrets {
+			delete(env, manifest.ParseBuildSecret(item).Variable)
+		}
+	}
 	env["TORPOR_CONTROL_SOCKET"] = manifest.ContainerControl + "/" + filepath.Base(w.cfg.ContainerSocket)
 	if m.ForcesPlainEnv() {
 		env[manifest.DataVariable] = manifest.ContainerData

@@ -15,29 +15,35 @@ import (
 	"github.com/torpor-host/torpor/internal/runtime/runner"
 )
 
-// CheckMounts refuses each of a manifest's mounts and powers that the node does not allow. It returns a warning
-// for each mount that the app's user seems unable to use, or that a preview could write to.
-func (w *Workspace) CheckMounts(ctx context.Context, m *manifest.Manifest, preview bool) (warnings []string, _ error) {
-	user, err := w.userOf(ctx, m.Name, preview)
-	if err != nil {
-		return nil, err
-	}
+// CheckAllowed refuses each of a manifest's mounts, devices and powers that the node does not allow, on a line of its own.
+func (w *Workspace) CheckAllowed(m *manifest.Manifest) error {
 	refusals := w.checkPowers(m)
 	for _, mount := range m.Mounts {
-		if !mount.IsOutside() {
-			continue
-		}
-		source, err := w.allowedSource(mount.Source)
-		switch {
-		case err != nil:
+		if mount.IsOutside() {
+			_, err := w.allowedSource(mount.Source)
 			refusals = errors.Join(refusals, err)
+		}
+	}
+	return refusals
+}
+
+// CheckMounts is [Workspace.CheckAllowed], and also returns a warning for each
+// mount that the app's user seems unable to use, or that a preview could write to.
+func (w *Workspace) CheckMounts(ctx context.Context, m *manifest.Manifest, preview bool) (warnings []string, _ error) {
+	user, err := w.userOf(ctx, m.Name, preview)
+	if err := errors.Join(err, w.CheckAllowed(m)); err != nil {
+		return nil, err
+	}
+	for _, mount := range m.Mounts {
+		switch source := realPath(mount.Source); {
+		case !mount.IsOutside():
 		case preview && !mount.ReadOnly:
 			warnings = append(warnings, fmt.Sprintf("the preview shares %s with the app's other instances, and may write to it", mount.Source))
 		case user != nil && !m.IsContainer() && !isOpenTo(source, *user, !mount.ReadOnly):
 			warnings = append(warnings, fmt.Sprintf("the modes of %s keep out the app's user; `setfacl -R -m u:%d:rwX %[1]s` lets it in", source, user.UID))
 		}
 	}
-	return warnings, refusals
+	return warnings, nil
 }
 
 // readOnlyMounts returns the real paths of the read-only mounts. It checks every mount again,

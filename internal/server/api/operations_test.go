@@ -149,6 +149,9 @@ var operations = map[string]operation{
 	"PATCH " + instancePath + "/config": changeSettings("changeInstanceConfig", "an instance"),
 	"GET " + appPath + "/preview-env":   readEnv("getPreviewEnv", "an app's previews"),
 	"PATCH " + appPath + "/preview-env": changeEnv("changePreviewEnv", "an app's previews"),
+	"POST " + appPath + "/compare": {
+		id: "compare", summary: "Say what a deploy would meet, and change nothing", body: document[types.Comparison](), result: document[types.Compared](),
+	},
 	"POST " + channelPath + "/rehearse": {
 		id: "rehearse", summary: "Run a release's migration on a copy of each follower's data, and change nothing",
 		body: document[types.Rehearsal](), result: lines[types.Rehearsed](),

@@ -31,6 +31,7 @@ func (s server) appRoutes() []route {
 		{"GET " + appPath + "/usage", viewer, partOfApp, s.getUsage},
 		{"GET " + appPath + "/releases", viewer, partOfApp, s.listReleases},
 		{"POST " + appPath + "/releases", deployer, partOfApp, s.postRelease},
+		{"POST " + appPath + "/compare", deployer, partOfApp, s.postComparison},
 		{"GET " + appPath + "/progress", deployer, partOfApp, s.getProgress},
 		{"GET " + appPath + "/channels", viewer, wholeApp, s.listChannels},
 		{"PUT " + channelPath, deployer, wholeApp, s.atSeed(s.putChannel)},

@@ -185,6 +185,14 @@ func (r *Runner) CheckImage(ctx context.Context, release *catalog.Release) error
 	return r.explain(err)
 }
 
+// ImageNamed returns the id of the engine's image of that name. It returns "" if there is none, or the engine does not say.
+func (r *Runner) ImageNamed(ctx context.Context, name string) (id string) {
+	ctx, cancel := context.WithTimeout(ctx, quickCall)
+	defer cancel()
+	image, _ := r.engine.ImageInspect(ctx, name)
+	return image.ID
+}
+
 // RemoveImage removes a release's tag. The engine then removes the image, unless it has another tag.
 func (r *Runner) RemoveImage(release *catalog.Release) error {
 	ctx, cancel := context.WithTimeout(context.Background(), 2*quickCall)

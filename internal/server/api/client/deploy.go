@@ -63,6 +63,11 @@ func (c *Client) Preview(ctx context.Context, n name.Instance, p types.Preview) 
 	return fetch[types.Promoted](ctx, c, withJSON(http.MethodPut, appPath(n.App())+"/previews/"+n.Local(), p))
 }
 
+// Compare asks what a deploy would meet.
+func (c *Client) Compare(ctx context.Context, app name.App, asked types.Comparison) (types.Compared, error) {
+	return fetch[types.Compared](ctx, c, withJSON(http.MethodPost, appPath(app)+"/compare", asked))
+}
+
 // AddSeed uploads a bundle that is to fill an instance's data directory.
 func (c *Client) AddSeed(ctx context.Context, n name.Instance, files io.Reader) (types.Seed, error) {
 	return fetch[types.Seed](ctx, c, call{method: http.MethodPost, path: instancePath(n) + "/seeds", body: io.NopCloser(files)})

@@ -32,6 +32,8 @@ const DefaultTTL = 7 * 24 * time.Hour
 type Preview struct {
 	Promotion
 	TTL manifest.Duration `json:"ttl,omitzero"` // from now; [DefaultTTL] if left out
+	// Env changes the preview's own secrets, so that a new preview never runs without them.
+	Env *EnvChange `json:"env,omitzero"`
 }
 
 // Progress is how far instances have come with a deploy or a change of secrets.

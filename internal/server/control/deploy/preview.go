@@ -26,7 +26,7 @@ func (c *Controller) preview(ctx context.Context, n name.Instance, p types.Previ
 	if ttl < 0 || ttl > maxTTL {
 		return types.Promoted{}, fault.Invalid.Errorf("a preview's time to live is %s: use at most 400d", p.TTL)
 	}
-	return c.promote(ctx, promotion{app: n.App(), channel: instances.PreviewChannel(n), Promotion: p.Promotion, preview: n, ttl: ttl, copied: copied})
+	return c.promote(ctx, promotion{app: n.App(), channel: instances.PreviewChannel(n), Promotion: p.Promotion, preview: n, ttl: ttl, env: p.Env, copied: copied})
 }
 
 // plannedPreview returns the catalog record that a preview would have if it

@@ -61,7 +61,8 @@ type promotion struct {
 	unrestored map[name.Instance]string
 	preview    name.Instance // the preview to make or renew, if any
 	ttl        time.Duration
-	copied     []datadir.Part // the data for a new preview and its dependencies; nil unless this is a fork
+	env        *types.EnvChange // unless nil, a change to the preview's own secrets
+	copied     []datadir.Part   // the data for a new preview and its dependencies; nil unless this is a fork
 	ids        newIDs
 	limits     token.Grant // the caller's grant
 	committed  func()      // unless nil, it is called after the commit and before anything is woken
@@ -106,6 +107,11 @@ func (c *Controller) promote(ctx context.Context, req promotion) (types.Promoted
 		tx.PutChannel(req.app, req.channel, pointer)
 		if !req.rollback {
 			c.cfg.Secrets.ApplyStaged(tx, req.app, req.channel, req.Release, followers)
+		}
+		if req.env != nil {
+			if _, err := c.cfg.Secrets.Apply(tx, req.preview, *req.env); err != nil {
+				return nil, err
+			}
 		}
 		result.At, result.Instances = time.Now().UTC(), len(followers)
 		if found, err = c.planPromotion(view.Refreshed(req.app), req, pointer, followers); err != nil {

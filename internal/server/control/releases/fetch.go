@@ -40,6 +40,7 @@ type Images interface {
 	runner.Runner
 	MakeImage(ctx context.Context, r *catalog.Release, dir string, secrets map[string][]byte, say func([]string)) (id string, _ manifest.ImageFacts, _ error)
 	CheckImage(context.Context, *catalog.Release) error
+	ImageNamed(ctx context.Context, name string) (id string)
 	RemoveImage(*catalog.Release) error
 }
 

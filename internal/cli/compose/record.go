@@ -1,0 +1,93 @@
+package compose
+
+import (
+	"encoding/json"
+	"maps"
+	"slices"
+
+	"github.com/torpor-host/torpor/internal/core/name"
+)
+
+// RecordVariable is the secret that stores an app's [Record]. Being a secret, it
+// changes together with the release, and is deleted with the app.
+const RecordVariable = "COMPOSE_RECORD"
+
+// Record is what one run of `torpor compose` stores for the next run. Most of it keeps data where it is, whatever else changes.
+type Record struct {
+	// Project is the app of the project. It is empty in the record of a service that was deployed on its own. Such
+	// a service has every volume in its own data, and mounts every path where it is on the machine.
+	Project name.App `json:"project,omitempty"`
+	// Volumes has the directory of each adopted volume, and "" for each fresh one.
+	Volumes map[string]string `json:"volumes,omitempty"`
+	// Owners has the app in whose data directory each fresh named volume is.
+	Owners map[string]name.App `json:"owners,omitempty"`
+
+	// Variables names a service's secrets that came from the project, and not from `torpor env`.
+	Variables []string `json:"variables,omitempty"`
+	// Files is a digest of the project's files that a service mounts, so that a change to those restarts it.
+	Files string `json:"files,omitempty"`
+
+	// Services lists a project's apps, including those that have left its file and still exist.
+	Services []name.App `json:"services,omitempty"`
+	// InPlace lists the paths in a project's directory that are mounted where they are, and not shipped.
+	InPlace     []string `json:"in_place,omitempty"`
+	PublicPorts bool     `json:"public_ports,omitzero"`
+}
+
+// ParseRecord is the inverse of [Record.String].
+func ParseRecord(text string) (r Record, err error) {
+	err = json.Unmarshal([]byte(text), &r)
+	return r, err
+}
+
+func (r Record) String() string {
+	text, _ := json.Marshal(r) // A Record contains only strings and booleans, so this cannot fail.
+	return string(text)
+}
+
+// Remains returns what must outlast a project's removal for its kept data to be found again. It
+// reports false if a deploy from scratch would look for all of that data in the right places.
+func (r Record) Remains(services map[name.App]Record) (_ Record, isNeeded bool) {
+	for volume, owner := range r.Owners {
+		users := 0
+		for _, service := range services {
+			if _, uses := service.Owners[volume]; uses && service.Services == nil {
+				users++
+			}
+		}
+		isNeeded = isNeeded || (owner == r.Project) != (users > 1)
+	}
+	return Record{Project: r.Project, Owners: r.Owners, InPlace: r.InPlace}, isNeeded || len(r.InPlace) > 0
+}
+
+// beginRecord carries the project's earlier choices over.
+func (pl *planner) beginRecord() {
+	pl.record = Record{Project: pl.App(), Owners: make(map[string]name.App), InPlace: pl.earlier.InPlace, PublicPorts: pl.earlier.PublicPorts}
+	maps.Copy(pl.record.Owners, pl.earlier.Owners)
+	if pl.opts.PublicPorts != nil {
+		pl.record.PublicPorts = *pl.opts.PublicPorts
+	}
+	for _, service := range pl.spec.ServiceNames() {
+		if earlier, exists := pl.opts.Records[pl.app(service)]; !exists || earlier.Project != "" {
+			continue
+		}
+		for _, v := range pl.spec.Services[service].Volumes {
+			if v.Type == "bind" && !slices.Contains(pl.record.InPlace, v.Source) {
+				pl.record.InPlace = append(slices.Clip(pl.record.InPlace), v.Source)
+			}
+		}
+	}
+}
+
+// endRecord lists the project's apps, and warns of those that have left its file.
+func (pl *planner) endRecord() {
+	for _, app := range pl.plan.Apps {
+		pl.record.Services = append(pl.record.Services, app.Name)
+	}
+	for _, app := range pl.earlier.Services {
+		if _, exists := pl.opts.Records[app]; exists && !slices.Contains(pl.record.Services, app) {
+			pl.record.Services = slices.Insert(pl.record.Services, 0, app)
+			pl.warnf("%s is no longer in the project, and will not start again: `torpor app rm %[1]s` removes it", app)
+		}
+	}
+}

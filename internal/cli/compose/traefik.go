@@ -1,0 +1,248 @@
+package compose
+
+import (
+	"cmp"
+	"maps"
+	"path"
+	"reflect"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/compose-spec/compose-go/v2/types"
+
+	"github.com/torpor-host/torpor/internal/core/manifest"
+)
+
+// labels is some of Traefik's labels. Traefik ignores the case of their names, which are in lower case here.
+type labels map[string]string
+
+func isTraefikLabel(key string) bool { return strings.HasPrefix(strings.ToLower(key), "traefik.") }
+
+// traefikLabels returns a service's labels for Traefik, without "traefik." in front. It returns none if they turn Traefik off.
+func traefikLabels(s types.ServiceConfig) labels {
+	all := make(labels)
+	for key, value := range s.Labels {
+		if isTraefikLabel(key) {
+			all[strings.ToLower(key)[len("traefik."):]] = value
+		}
+	}
+	if isEnabled, err := strconv.ParseBool(all["enable"]); err == nil && !isEnabled {
+		return nil
+	}
+	return all
+}
+
+// hasTraefikLabels reports whether Traefik sends HTTP requests to a service.
+func hasTraefikLabels(s types.ServiceConfig) bool {
+	all := traefikLabels(s)
+	isOnlyEnabled := all["enable"] != "" && len(all.under("tcp"))+len(all.under("udp"))+len(all.under("http.middlewares")) == 0
+	return isOnlyEnabled || len(all.under("http.routers"))+len(all.under("http.services")) > 0
+}
+
+// under returns the labels below a prefix, without that prefix.
+func (l labels) under(prefix string) labels {
+	found := make(labels)
+	for key, value := range l {
+		if rest, isBelow := strings.CutPrefix(key, prefix+"."); isBelow {
+			found[rest] = value
+		}
+	}
+	return found
+}
+
+// names returns the distinct first parts of the labels' names, in order.
+func (l labels) names() (names []string) {
+	for key := range l {
+		first, _, _ := strings.Cut(key, ".")
+		names = append(names, first)
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
+// list splits a label's value at its commas.
+func list(value string) []string {
+	return strings.FieldsFunc(value, func(r rune) bool { return r == ',' || r == ' ' })
+}
+
+// proxy is what a project has to say of Traefik.
+type proxy struct {
+	service     string // the service that is Traefik itself, if any
+	middlewares labels // those of every service, since each router may use any
+}
+
+// findProxy collects the project's middlewares. It leaves out a Traefik that takes its routes from the labels, as the node does that.
+func (pl *planner) findProxy() {
+	pl.proxy.middlewares = make(labels)
+	for _, service := range pl.spec.ServiceNames() {
+		s := pl.spec.Services[service]
+		maps.Copy(pl.proxy.middlewares, traefikLabels(s).under("http.middlewares"))
+		image, _, _ := strings.Cut(path.Base(s.Image), ":")
+		settings := strings.ToLower(strings.Join(slices.Concat(s.Command, slices.Collect(maps.Keys(s.Environment))), " "))
+		hasSocket := slices.ContainsFunc(s.Volumes, func(v types.ServiceVolumeConfig) bool { return path.Base(v.Source) == "docker.sock" })
+		if image != "traefik" || !hasSocket && !strings.Contains(settings, "providers.docker") {
+			continue
+		}
+		pl.proxy.service = service
+		pl.warnf("%s: left out, as the node does what the labels ask of Traefik, and gets the certificates", service)
+		if strings.Contains(settings, "middlewares") || slices.ContainsFunc(s.Volumes, isTraefikConfig) || len(s.Configs) > 0 {
+			pl.refuse(Obstacle{Service: service, Key: "config", Reason: "its own configuration may protect routes in ways that no label shows"})
+		}
+	}
+}
+
+func isTraefikConfig(v types.ServiceVolumeConfig) bool {
+	return slices.Contains([]string{".yml", ".yaml", ".toml"}, path.Ext(v.Target)) || path.Clean(v.Target) == "/etc/traefik"
+}
+
+// routedPort returns the port to which the labels send requests, or zero.
+func (c *conversion) routedPort() (number int) {
+	services := traefikLabels(c.service).under("http.services")
+	for _, service := range services.names() {
+		key := service + ".loadbalancer.server.port"
+		switch found, err := strconv.Atoi(services[key]); {
+		case services[key] == "":
+		case err != nil:
+			c.refuseLabel("http.services."+key, "is not a number")
+		case number != 0 && found != number:
+			c.refuseLabel("http.services."+key, "an app serves HTTP on one port, and that is %d", number)
+		default:
+			number = found
+		}
+	}
+	return number
+}
+
+func (c *conversion) refuseLabel(key, format string, args ...any) {
+	c.refusef("traefik."+key, format, args...)
+}
+
+var (
+	// knownLabel matches the labels that are honoured, or that the node has no use for.
+	knownLabel = regexp.MustCompile(`^(enable|docker\.network|http\.middlewares\..*|` +
+		`http\.routers\.[^.]+\.(rule|rulesyntax|middlewares|service|entrypoints|priority|tls|tls\.certresolver|tls\.domains.*|observability\..*)|` +
+		`http\.services\.[^.]+\.loadbalancer\.(server\.(port|scheme)|passhostheader|healthcheck\..*|responseforwarding\..*))$`)
+	// publicEntryPoint matches the usual names of the entry points on ports 80 and 443. Any other may be on a private network.
+	publicEntryPoint = regexp.MustCompile(`(?i)^(web|https?|default|public)?[-_]?(secure|insecure|secured|tls|ssl)?$`)
+)
+
+// setRoutes turns Traefik's labels into hosts, redirects and access rules.
+func (c *conversion) setRoutes() {
+	all := traefikLabels(c.service)
+	for _, key := range slices.Sorted(maps.Keys(all)) {
+		switch value := strings.ToLower(all[key]); {
+		case !knownLabel.MatchString(key), strings.HasSuffix(key, ".passhostheader") && value != "true":
+			c.refuseLabel(key, "cannot be honoured")
+		case strings.HasSuffix(key, ".server.scheme") && value == string(manifest.H2C):
+			c.doc.Protocol = value
+		case strings.HasSuffix(key, ".server.scheme") && value != "http":
+			c.refuseLabel(key, "the node speaks plain HTTP to an app")
+		case strings.HasSuffix(key, ".entrypoints") && slices.ContainsFunc(list(value), func(e string) bool { return !publicEntryPoint.MatchString(e) }):
+			c.refuseLabel(key, "is %s, which may be private, and the node serves every app on all of its addresses: set access.allow in x-torpor", value)
+		}
+	}
+	var routers []router
+	for _, name := range all.under("http.routers").names() {
+		routers = append(routers, c.readRouter(name, all.under("http.routers."+name)))
+	}
+	// The node itself sends visitors from HTTP to HTTPS.
+	if serving := slices.DeleteFunc(slices.Clone(routers), func(r router) bool { return r.toHTTPS }); len(serving) > 0 {
+		routers = serving
+	}
+	for _, r := range routers {
+		c.addRouter(r)
+	}
+	routers = slices.DeleteFunc(routers, func(r router) bool { return len(r.routes) == 0 && len(r.redirects) > 0 })
+	for _, r := range routers {
+		c.addAccess(r.access)
+		if !reflect.DeepEqual(r.access, routers[0].access) {
+			c.refuseLabel("http.routers."+r.name+".middlewares", "an app has the same access rules on all of its routes, and %s has others; "+
+				"without this key, every rule applies to all, except as access.except in x-torpor says", routers[0].name)
+		}
+	}
+	c.setStripping(routers)
+	c.doc.Hosts = slices.DeleteFunc(c.doc.Hosts, func(host string) bool {
+		return slices.ContainsFunc(c.doc.Redirects, func(r redirect) bool { return r.From == host })
+	})
+}
+
+// router is one of Traefik's routers, with its middlewares.
+type router struct {
+	name      string
+	routes    []route
+	access    access
+	stripped  []string // the prefixes that are stripped
+	redirects []redirect
+	toHTTPS   bool
+}
+
+func (c *conversion) readRouter(name string, own labels) router {
+	r := router{name: name}
+	key := "http.routers." + name
+	routes, err := parseRule(own["rule"])
+	if err != nil {
+		c.refuseLabel(key+".rule", "%v", err)
+	}
+	for _, found := range routes {
+		switch {
+		case found.isExact:
+			c.refuseLabel(key+".rule", "Path matches %s alone, and a route here has every path below it too: write PathPrefix", cmp.Or(found.prefix, "/"))
+		case found.host == "" && found.prefix != "":
+			c.refuseLabel(key+".rule", "a route here needs a Host beside its path")
+		}
+		if found.host != "" {
+			r.routes = append(r.routes, found)
+		}
+	}
+	if strings.Contains(own["service"], "@") && !strings.HasSuffix(own["service"], "@docker") {
+		c.refuseLabel(key+".service", "is %s, which is not this service", own["service"])
+	}
+	c.addMiddlewares(&r, key+".middlewares", own["middlewares"], nil)
+	return r
+}
+
+func (c *conversion) addRouter(r router) {
+	for _, found := range r.routes {
+		if !slices.Contains(c.doc.Hosts, found.String()) {
+			c.doc.Hosts = append(c.doc.Hosts, found.String())
+		}
+	}
+	for _, found := range r.redirects {
+		if !slices.Contains(c.doc.Redirects, found) {
+			c.doc.Redirects = append(c.doc.Redirects, found)
+		}
+	}
+}
+
+// addAccess applies each rule of a router's that no earlier router has.
+func (c *conversion) addAccess(a access) {
+	own := &c.doc.Access
+	if own.BasicAuth == nil {
+		own.BasicAuth = a.BasicAuth
+	}
+	if own.Allow == nil {
+		own.Allow = a.Allow
+	}
+	if own.ForwardAuth.URL == "" {
+		own.ForwardAuth = a.ForwardAuth
+	}
+	own.Rate = cmp.Or(own.Rate, a.Rate)
+}
+
+// setStripping sets strip_prefix, which applies to each of an app's routes that has a path.
+func (c *conversion) setStripping(routers []router) {
+	isStripped := func(r router, found route) bool { return slices.Contains(r.stripped, found.prefix) }
+	for _, r := range routers {
+		c.doc.StripPrefix = c.doc.StripPrefix || slices.ContainsFunc(r.routes, func(found route) bool { return isStripped(r, found) })
+	}
+	for _, r := range routers {
+		for _, found := range r.routes {
+			stripsOther := len(r.stripped) > 0 && !isStripped(r, found)
+			if stripsOther || c.doc.StripPrefix && found.prefix != "" && !isStripped(r, found) {
+				c.refuseLabel("http.routers."+r.name+".middlewares", "an app has the whole path of each of its routes stripped, or of none, and %s differs", found)
+			}
+		}
+	}
+}
