@@ -36,6 +36,7 @@ type document struct {
 	Listen       string    `toml:"listen,omitempty"`
 	Public       *bool     `toml:"public,omitempty"`
 	Hosts        []string  `toml:"hosts,omitempty"`
+	Paths        []string  `toml:"paths,omitempty"`
 	StripPrefix  bool      `toml:"strip_prefix,omitempty"`
 	Needs        []need    `toml:"needs,inline,omitempty"`
 	Networks     []network `toml:"networks,omitempty"`

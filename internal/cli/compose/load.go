@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/compose-spec/compose-go/v2/cli"
+	"github.com/compose-spec/compose-go/v2/loader"
 	"github.com/compose-spec/compose-go/v2/types"
 	"github.com/sirupsen/logrus"
 
@@ -61,7 +62,7 @@ func Load(ctx context.Context, files []string, projectName string) (*Project, er
 	}
 	p := new(Project)
 	if p.spec, err = opts.LoadProject(ctx); err == nil {
-		p.machinePaths, err = findMachinePaths(ctx, opts)
+		p.machinePaths, err = findMachinePaths(ctx, p.spec)
 	}
 	if err != nil {
 		return nil, explain(opts.ConfigPaths, err)
@@ -71,11 +72,12 @@ func Load(ctx context.Context, files []string, projectName string) (*Project, er
 }
 
 // findMachinePaths reads the project again with its paths as they were written, and returns those that are not relative.
-func findMachinePaths(ctx context.Context, opts *cli.ProjectOptions) (paths []string, _ error) {
-	if err := cli.WithResolvedPaths(false)(opts); err != nil {
-		return nil, err
-	}
-	model, err := opts.LoadModel(ctx)
+func findMachinePaths(ctx context.Context, spec *types.Project) (paths []string, _ error) {
+	files := types.ConfigDetails{WorkingDir: spec.WorkingDir, ConfigFiles: types.ToConfigFiles(spec.ComposeFiles), Environment: spec.Environment}
+	model, err := loader.LoadModelWithContext(ctx, files, func(o *loader.Options) {
+		o.ResolvePaths = false
+		o.SetProjectName(spec.Name, true)
+	})
 	home, _ := os.UserHomeDir() // The loader has left a ~ as it is, if there is no home.
 	add := func(item any, key string) {
 		keys, _ := item.(table)

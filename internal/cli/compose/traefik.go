@@ -163,6 +163,7 @@ func (c *conversion) setRoutes() {
 		}
 	}
 	c.setStripping(routers)
+	c.setPaths(routers)
 	c.doc.Hosts = slices.DeleteFunc(c.doc.Hosts, func(host string) bool {
 		return slices.ContainsFunc(c.doc.Redirects, func(r redirect) bool { return r.From == host })
 	})
@@ -185,17 +186,7 @@ func (c *conversion) readRouter(name string, own labels) router {
 	if err != nil {
 		c.refuseLabel(key+".rule", "%v", err)
 	}
-	for _, found := range routes {
-		switch {
-		case found.isExact:
-			c.refuseLabel(key+".rule", "Path matches %s alone, and a route here has every path below it too: write PathPrefix", cmp.Or(found.prefix, "/"))
-		case found.host == "" && found.prefix != "":
-			c.refuseLabel(key+".rule", "a route here needs a Host beside its path")
-		}
-		if found.host != "" {
-			r.routes = append(r.routes, found)
-		}
-	}
+	r.routes = routes
 	if strings.Contains(own["service"], "@") && !strings.HasSuffix(own["service"], "@docker") {
 		c.refuseLabel(key+".service", "is %s, which is not this service", own["service"])
 	}
@@ -205,7 +196,7 @@ func (c *conversion) readRouter(name string, own labels) router {
 
 func (c *conversion) addRouter(r router) {
 	for _, found := range r.routes {
-		if !slices.Contains(c.doc.Hosts, found.String()) {
+		if found.host != "" && !slices.Contains(c.doc.Hosts, found.String()) {
 			c.doc.Hosts = append(c.doc.Hosts, found.String())
 		}
 	}
@@ -231,6 +222,30 @@ func (c *conversion) addAccess(a access) {
 	own.Rate = cmp.Or(own.Rate, a.Rate)
 }
 
+// setPaths limits the app's paths, if hosts cannot say what the rules do: for a Path, or for a path on any host.
+func (c *conversion) setPaths(routers []router) {
+	byHost, isNeeded := make(map[string][]string), false
+	for _, r := range routers {
+		for _, found := range r.routes {
+			isNeeded = isNeeded || found.isExact || found.host == "" && found.prefix != ""
+			byHost[found.host] = append(byHost[found.host], cmp.Or(found.prefix, "/"))
+			if !found.isExact {
+				byHost[found.host] = append(byHost[found.host], found.prefix+"/*")
+			}
+		}
+	}
+	if !isNeeded {
+		return
+	}
+	distinct := func(paths []string) []string { return slices.Compact(slices.Sorted(slices.Values(paths))) }
+	c.doc.Paths = distinct(slices.Concat(slices.Collect(maps.Values(byHost))...))
+	for _, paths := range byHost {
+		if !slices.Equal(distinct(paths), c.doc.Paths) {
+			c.refuseLabel("http.routers."+routers[0].name+".rule", "with Path, or a path on any host, an app has the same paths on all of its hosts")
+		}
+	}
+}
+
 // setStripping sets strip_prefix, which applies to each of an app's routes that has a path.
 func (c *conversion) setStripping(routers []router) {
 	isStripped := func(r router, found route) bool { return slices.Contains(r.stripped, found.prefix) }
@@ -239,7 +254,7 @@ func (c *conversion) setStripping(routers []router) {
 	}
 	for _, r := range routers {
 		for _, found := range r.routes {
-			stripsOther := len(r.stripped) > 0 && !isStripped(r, found)
+			stripsOther := len(r.stripped) > 0 && (!isStripped(r, found) || found.host == "")
 			if stripsOther || c.doc.StripPrefix && found.prefix != "" && !isStripped(r, found) {
 				c.refuseLabel("http.routers."+r.name+".middlewares", "an app has the whole path of each of its routes stripped, or of none, and %s differs", found)
 			}

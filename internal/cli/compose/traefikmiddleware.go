@@ -160,7 +160,7 @@ func (c *conversion) addRedirects(r *router, key string, settings labels) {
 				}
 			}
 		}
-		if len(targets) == 0 {
+		if len(targets) == 0 || found.host == "" {
 			return false
 		}
 		matched = true

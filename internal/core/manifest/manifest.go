@@ -50,6 +50,7 @@ type Manifest struct {
 	Database     Database         `toml:"database" json:"database,omitzero"`
 	Hosts        []name.Route     `toml:"hosts" json:"hosts"`
 	StripPrefix  bool             `toml:"strip_prefix" json:"strip_prefix,omitzero"` // the app sees paths without the path of their route
+	Paths        []string         `toml:"paths" json:"paths,omitempty"`              // empty: every path; * matches any text
 	InstanceHost string           `toml:"instance_host" json:"instance_host"`
 	Env          Env              `toml:"env" json:"env"`
 	Sleep        Sleep            `toml:"sleep" json:"sleep"`

@@ -20,7 +20,7 @@ func TestBadPortsNeedsAndScalesAreRefused(t *testing.T) {
 		"tcp = [{ publish = '9' }, { port = 8, publish = '9' }]": "127.0.0.1:9 is used twice",
 		"tcp = [{ port = 22, publish = ':22' }]":                 "the app itself listens",
 		"ready.check = 'http'\ntcp = [{}]":                       "with no HTTP",
-		"tcp = [" + numbered("{ port = 1%d },", 21) + "]":        "keep at most 20",
+		"tcp = [" + numbered("{ port = 1%d },", 101) + "]":       "keep at most 100",
 		"needs = ['blog']":                                       "a cycle",
 		"needs = ['db', 'db']":                                   "has db twice",
 		"needs = ['db', { app = 'pg', as = 'db' }]":              "has db twice",

@@ -39,6 +39,7 @@ func (m *Manifest) validate(given lines) error {
 		checkChoice("protocol", m.Protocol, HTTP, H2C),
 		m.checkPort(given),
 		m.checkHosts(),
+		m.checkPaths(given),
 		m.checkRedirects(),
 		m.checkInstanceHost(),
 		m.Env.validate(),

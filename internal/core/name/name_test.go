@@ -134,12 +134,18 @@ func TestBadIDsAndReleasesAreRefused(t *testing.T) {
 func TestVariablesAreCheckedWithoutShowingTheValue(t *testing.T) {
 	longest := strings.Repeat("x", 128<<10-len("_a1=\x00"))
 	wantInvalid(t, name.CheckProcessVariable("PORT"), "torpor sets PORT itself: leave it out")
+	for _, key := range []string{"1A", "A-B", "discovery.type"} {
+		if err := name.CheckVariable(key, "value"); err != nil {
+			t.Errorf("%s, for a container: %v", key, err)
+		}
+		wantInvalid(t, name.CheckProcessVariable(key), `"`+key+`" is not a variable name, except in a container: use letters, digits and underscores, and no digit first`)
+	}
 	if err := name.CheckVariable("_a1", longest); err != nil {
 		t.Errorf("the longest variable: %v", err)
 	}
 	for _, tt := range []struct{ key, value, want string }{
-		{"1A", "secret", `"1A" is not a variable name: use letters, digits and underscores, and no digit first`},
-		{"A-B", "secret", `"A-B" is not a variable name: use letters, digits and underscores, and no digit first`},
+		{"A=B", "secret", `"A=B" is not a variable name: use letters, digits and underscores`},
+		{"A\u00a0", "secret", `"A\u00a0" is not a variable name: use letters, digits and underscores`},
 		{"TORPOR_X", "secret", "torpor sets TORPOR_X itself: leave it out"},
 		{"A", "secret\x00", "the value of A is not UTF-8 text: encode it, as base64 for example"},
 		{"A", "secret\xff", "the value of A is not UTF-8 text: encode it, as base64 for example"},

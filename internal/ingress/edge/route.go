@@ -83,6 +83,9 @@ func (s *Server) checkAccess(r *request) (*manifest.ForwardAuth, *answer) {
 	if elsewhere := r.redirect(); elsewhere != nil {
 		return nil, elsewhere
 	}
+	if len(r.manifest.Paths) > 0 && !r.manifest.ServesPath(r.URL.Path, r.URL.EscapedPath()) {
+		return nil, &notFound
+	}
 	rules := &r.manifest.Access
 	if rules.ForwardAuth != nil { // This holds for the exceptions too, or they could claim to be anybody.
 		r.exchange.Drops = rules.ForwardAuth.Reserves

@@ -59,7 +59,7 @@ func (b *Broker) Join(ctx context.Context, r catalog.Resolved) error {
 	}
 	project, isListed := b.cfg.Catalog.ProjectOf(r)
 	if !isListed {
-		return fault.Conflict.Errorf("the project %s no longer lists it: put it back there, or remove it with `torpor app rm %s`", m.Project, m.Name)
+		return fault.Conflict.Errorf("the project %s does not list it: put it there, or remove it with `torpor app rm %s`", m.Project, m.Name)
 	}
 	if err := makeServices(ctx, maker, project); err != nil {
 		return err

@@ -74,9 +74,6 @@ func (c *Controller) NewDependency(dependent catalog.Resolved, need manifest.Nee
 
 // CheckNeeds refuses a manifest that needs an app which has not been deployed, or whose needs form a cycle.
 func (c *Controller) CheckNeeds(m *manifest.Manifest) error {
-	if m.IsService() && !c.isListed(m) {
-		return fault.NotFound.Errorf("%s is not in the needs of a project %s: deploy that first; nothing was changed", m.Name, m.Project)
-	}
 	m = m.With(c.cfg.Catalog.Layers(m.Name.Default())).Manifest // This adds the attached databases.
 	for _, need := range m.Needs {
 		switch {
@@ -92,16 +89,6 @@ func (c *Controller) CheckNeeds(m *manifest.Manifest) error {
 		return fault.Conflict.Errorf("the needs make a cycle, %s, so nothing was changed: remove one of them", strings.Join(cycle, " -> "))
 	}
 	return nil
-}
-
-// isListed reports whether a service's project lists it, on any channel. A project is deployed before its services.
-func (c *Controller) isListed(service *manifest.Manifest) bool {
-	for channel := range c.cfg.Catalog.Channels(service.Project) {
-		if project := c.cfg.Catalog.Installed(service.Project, channel); project != nil && project.Manifest.HasService(service.Name) {
-			return true
-		}
-	}
-	return false
 }
 
 func (c *Controller) findCycle(path []string, needs []manifest.Need, cleared map[name.App]bool) []string {
