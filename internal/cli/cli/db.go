@@ -75,11 +75,8 @@ func (c *cli) dbShell() *cobra.Command {
 		Example: "  torpor db shell db\n  torpor db shell db/acme -- -c 'SELECT count(*) FROM users'",
 		Args:    cobra.MinimumNArgs(1),
 	}, func(ctx context.Context, db databaseInstance, args []string) error {
-		status, err := db.node.Exec(ctx, db.name, db.Shell(args), c.stdin, c.out, c.progress)
-		if err == nil && status != 0 {
-			return exitStatus(status)
-		}
-		return err
+		stdout, isFile := c.out.w.(*os.File)
+		return c.runOnInstance(ctx, db.node, db.name, db.Shell(args), isTerminal(c.stdin) && isFile && isTerminal(stdout))
 	})
 }
 
@@ -128,6 +125,9 @@ func (c *cli) dbImport() *cobra.Command {
 			"or an RDB file, gzipped or not. A snapshot is taken first, and a dump that does not load changes nothing.",
 		Args: cobra.RangeArgs(1, 2),
 	}, func(ctx context.Context, db databaseInstance, args []string) error {
+		if len(args) == 0 && isTerminal(c.stdin) {
+			return fault.Invalid.Errorf("name the dump's file, or send the dump to standard input")
+		}
 		file, err := c.openInput(append(args, "-")[0])
 		if err != nil {
 			return err

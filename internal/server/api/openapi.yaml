@@ -654,6 +654,8 @@ components:
         data_dir:
           nullable: true
           type: string
+        database:
+          type: string
         day:
           $ref: '#/components/schemas/Strip'
         down:
@@ -1345,6 +1347,8 @@ components:
         data_dir:
           nullable: true
           type: string
+        database:
+          type: string
         down:
           nullable: true
           type: string
@@ -1657,6 +1661,8 @@ components:
           type: string
         data_dir:
           nullable: true
+          type: string
+        database:
           type: string
         down:
           nullable: true
@@ -2204,6 +2210,8 @@ components:
           type: string
         data_dir:
           nullable: true
+          type: string
+        database:
           type: string
         down:
           nullable: true

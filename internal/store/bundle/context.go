@@ -21,6 +21,7 @@ const dockerIgnoreFile = ".dockerignore"
 // buildContext decides which files a Dockerfile's build gets, as `docker build` does.
 type buildContext struct {
 	ignoreFile string // the file that the patterns are from
+	lines      []string
 	patterns   *patternmatcher.PatternMatcher
 	// always lists the files that the node reads itself. It applies the patterns again, so a COPY does not see them.
 	always []string
@@ -37,9 +38,8 @@ func readBuildContext(dir, dockerfile string) (*buildContext, error) {
 	if err != nil {
 		return nil, err
 	}
-	lines, err := ignorefile.ReadAll(strings.NewReader(text))
-	if err == nil {
-		b.patterns, err = patternmatcher.New(lines)
+	if b.lines, err = ignorefile.ReadAll(strings.NewReader(text)); err == nil {
+		b.patterns, err = patternmatcher.New(b.lines)
 	}
 	if err == nil {
 		_, err = b.patterns.MatchesOrParentMatches(".") // Some patterns are compiled only when they are first used.
@@ -48,6 +48,15 @@ func readBuildContext(dir, dockerfile string) (*buildContext, error) {
 		return nil, fault.Invalid.Errorf("%s has a line that is not a valid pattern: %w", b.ignoreFile, err)
 	}
 	return b, nil
+}
+
+// OutsideContext returns, in .dockerignore's syntax, the files of an unpacked bundle that its Dockerfile may not read.
+func OutsideContext(dir, dockerfile string) ([]string, error) {
+	b, err := readBuildContext(dir, dockerfile)
+	if err != nil {
+		return nil, err
+	}
+	return append(b.lines, unpublishedFile, gitRulesFile), nil
 }
 
 // has reports whether the build may read a path.

@@ -13,32 +13,26 @@ import (
 	"time"
 
 	buildkit "github.com/moby/buildkit/client"
-	"github.com/moby/buildkit/frontend/dockerfile/builder"
 	gateway "github.com/moby/buildkit/frontend/gateway/client"
 	"github.com/moby/buildkit/session"
 	"github.com/moby/buildkit/session/secrets/secretsprovider"
-	"github.com/moby/buildkit/solver/errdefs"
 	"github.com/moby/buildkit/solver/pb"
 	"github.com/moby/moby/client"
 	"github.com/tonistiigi/fsutil"
 	fstypes "github.com/tonistiigi/fsutil/types"
 
 	"github.com/torpor-host/torpor/internal/core/fault"
-	"github.com/torpor-host/torpor/internal/core/manifest"
+	"github.com/torpor-host/torpor/internal/store/bundle"
 	"github.com/torpor-host/torpor/internal/store/catalog"
 )
 
-// With the cache scope in front, these name the engine's copies of a build's files.
-const (
-	contextSuffix    = "-context"
-	dockerfileSuffix = "-dockerfile"
-)
-
 // build has the engine's BuildKit make a release's image from the files in dir.
-func (r *Runner) build(ctx context.Context, release *catalog.Release, dir string, secrets map[string][]byte, say func([]string)) error {
-	m := release.Manifest
-	stages, err := readDockerfile(dir, m.Dockerfile.Path())
-	if err != nil {
+func (r *Runner) build(ctx context.Context, release *catalog.Release, dir string, secrets map[string][]byte, say func([]string)) (err error) {
+	f := frontend{manifest: release.Manifest, scope: r.cacheScope(release)}
+	if f.dockerfile, err = readDockerfile(dir, f.manifest.Dockerfile.Path()); err != nil {
+		return err
+	}
+	if f.excluded, err = bundle.OutsideContext(dir, f.dockerfile.path); err != nil {
 		return err
 	}
 	files, err := contextFiles(dir)
@@ -49,19 +43,11 @@ func (r *Runner) build(ctx context.Context, release *catalog.Release, dir string
 	if err != nil {
 		return err
 	}
-	frontend := func(ctx context.Context, engine gateway.Client) (*gateway.Result, error) {
-		if err := checkEngineCan(engine.BuildOpts().LLBCaps, stages); err != nil {
-			return nil, blame(m.Dockerfile.Path(), err)
-		}
-		return builder.Build(ctx, engine)
-	}
-	scope := r.cacheScope(release)
-	err = r.solve(ctx, frontend, buildkit.SolveOpt{
-		Exports:       []buildkit.ExportEntry{{Type: "moby", Attrs: map[string]string{"name": r.tagOf(release)}}},
-		LocalMounts:   map[string]fsutil.FS{scope + contextSuffix: files, scope + dockerfileSuffix: files},
-		SharedKey:     scope,
-		FrontendAttrs: frontendOptions(m, scope),
-		Session:       []session.Attachable{secretsprovider.FromMap(secrets), &loginServer{config: config}},
+	err = r.solve(ctx, f.build, buildkit.SolveOpt{
+		Exports:     []buildkit.ExportEntry{{Type: "moby", Attrs: map[string]string{"name": r.tagOf(release)}}},
+		LocalMounts: map[string]fsutil.FS{f.scope: files},
+		SharedKey:   f.scope,
+		Session:     []session.Attachable{secretsprovider.FromMap(secrets), &loginServer{config: config}},
 	}, say)
 	if err != nil {
 		return fault.Failed.Errorf("the build failed: %w", cmp.Or(context.Cause(ctx), explainBuild(err)))
@@ -80,7 +66,7 @@ func DialBuildKit(ctx context.Context, engine *client.Client) (*buildkit.Client,
 		}))
 }
 
-func (r *Runner) solve(ctx context.Context, frontend gateway.BuildFunc, options buildkit.SolveOpt, say func([]string)) error {
+func (r *Runner) solve(ctx context.Context, build gateway.BuildFunc, options buildkit.SolveOpt, say func([]string)) error {
 	engine, err := DialBuildKit(ctx, r.engine)
 	if err != nil {
 		return err
@@ -90,7 +76,7 @@ func (r *Runner) solve(ctx context.Context, frontend gateway.BuildFunc, options 
 	var printer sync.WaitGroup
 	printer.Go(func() { printBuild(statuses, say) })
 	defer printer.Wait()
-	_, err = engine.Build(ctx, options, "torpor", frontend, statuses)
+	_, err = engine.Build(ctx, options, "torpor", build, statuses)
 	return err
 }
 
@@ -99,28 +85,6 @@ func (r *Runner) solve(ctx context.Context, frontend gateway.BuildFunc, options 
 func (r *Runner) cacheScope(release *catalog.Release) string {
 	sum := sha256.Sum256(fmt.Appendf(nil, "%s/%t", release.App, release.Preview != ""))
 	return fmt.Sprintf("torpor-%s-%x", r.owner, sum[:12])
-}
-
-// frontendOptions returns the options of BuildKit's Dockerfile frontend. The frontend runs in this
-// process, so the syntax does not depend on the engine's age, and no frontend image is pulled.
-func frontendOptions(m *manifest.Manifest, scope string) map[string]string {
-	const arg = "build-arg:"
-	options := map[string]string{
-		"filename": m.Dockerfile.Path(), "target": m.BuildTarget, "contextkey": scope + contextSuffix, "dockerfilekey": scope + dockerfileSuffix,
-	}
-	for _, assignment := range m.BuildArgs {
-		key, value, _ := strings.Cut(assignment, "=")
-		options[arg+key] = value
-	}
-	// The remaining options come last, so that no argument can replace them.
-
-	// This tells the frontend that it has been chosen already, so it does not hand over to the image in "# syntax".
-	options["cmdline"] = "docker/dockerfile"
-	options[arg+"BUILDKIT_CACHE_MOUNT_NS"] = scope
-	// BuildKit reuses a RUN step's layer whatever its secrets and cache mounts held, but not if its host name
-	// differs. Without this, production could get a layer that a preview made, or the reverse.
-	options[arg+"BUILDKIT_SANDBOX_HOSTNAME"] = scope
-	return options
 }
 
 // contextFiles returns the files in dir for BuildKit to read.
@@ -140,19 +104,14 @@ func contextFiles(dir string) (fsutil.FS, error) {
 	}})
 }
 
-// explainBuild removes the names of BuildKit's own layers from an error, and adds the Dockerfile's line if that is known.
+// explainBuild removes from an error the words that only say how it travelled.
 func explainBuild(err error) error {
 	text := err.Error()
+	if strings.Contains(text, string(pb.CapExecSecretEnv)) {
+		return errors.New("the Docker engine is too old to mount a secret with env=: upgrade it, or read the secret from /run/secrets/ID")
+	}
 	for _, noise := range []string{"failed to run Build function: ", "failed to solve: ", "rpc error: code = Unknown desc = "} {
 		text = strings.ReplaceAll(text, noise, "")
-	}
-	if strings.Contains(text, string(pb.CapExecSecretEnv)) {
-		text = "the Docker engine is too old to mount a secret with env=: upgrade it, or read the secret from /run/secrets/ID"
-	}
-	for _, source := range errdefs.Sources(err) {
-		if len(source.Ranges) > 0 {
-			return fmt.Errorf("%s, line %d: %s", source.GetInfo().GetFilename(), source.Ranges[0].GetStart().GetLine(), text)
-		}
 	}
 	return errors.New(text)
 }

@@ -57,9 +57,6 @@ func (p *buildPrinter) add(status *buildkit.SolveStatus) {
 			p.finishLine(p.step(vertex.Digest.String()))
 		}
 	}
-	for _, warning := range status.Warnings {
-		p.lines = append(p.lines, "warning: "+string(warning.Short))
-	}
 }
 
 func (p *buildPrinter) step(digest string) *buildStep {

@@ -24,37 +24,44 @@ const maxDockerfile = 1 << 20
 // standardSyntax matches the names of Docker's own frontend, which is built into torpor.
 var standardSyntax = regexp.MustCompile(`^((index\.)?docker\.io/)?docker/dockerfile(-upstream)?([:@].*)?$`)
 
-// CheckDockerfile returns an error if the Dockerfile is missing from dir, or if a node could not parse it.
-func CheckDockerfile(dir, dockerfile string) error {
-	_, err := readDockerfile(dir, dockerfile)
+// dockerfile is a Dockerfile that has been parsed.
+type dockerfile struct {
+	path   string // below the context
+	text   []byte
+	stages []instructions.Stage
+}
+
+// CheckDockerfile returns an error if a Dockerfile is missing from dir, or if a node could not parse it.
+func CheckDockerfile(dir, file string) error {
+	_, err := readDockerfile(dir, file)
 	return err
 }
 
-func readDockerfile(dir, dockerfile string) ([]instructions.Stage, error) {
+func readDockerfile(dir, file string) (d dockerfile, err error) {
 	files := os.DirFS(dir)
-	dockerfile = path.Clean(dockerfile)
-	if info, err := fs.Stat(files, dockerfile); err != nil {
-		return nil, fault.Invalid.Errorf("dockerfile is %q, which is not among the files: check its name", dockerfile)
+	d.path = path.Clean(file)
+	if info, err := fs.Stat(files, d.path); err != nil {
+		return d, fault.Invalid.Errorf("dockerfile is %q, which is not among the files: check its name", d.path)
 	} else if !info.Mode().IsRegular() || info.Size() > maxDockerfile {
-		return nil, fault.Invalid.Errorf("dockerfile is %q, which is no file of up to 1 MiB: name the Dockerfile itself", dockerfile)
+		return d, fault.Invalid.Errorf("dockerfile is %q, which is no file of up to 1 MiB: name the Dockerfile itself", d.path)
 	}
-	text, err := fs.ReadFile(files, dockerfile)
-	if err != nil {
-		return nil, err
+	if d.text, err = fs.ReadFile(files, d.path); err != nil {
+		return d, err
 	}
-	stages, err := parseDockerfile(text)
-	if err != nil {
-		return nil, blame(dockerfile, err)
+	if d.stages, err = parseDockerfile(d.text); err != nil {
+		return d, blame(d.path, err)
 	}
-	return stages, nil
+	return d, nil
 }
 
-// blame puts the Dockerfile's name before an error, with the line if the error has one.
-func blame(dockerfile string, err error) error {
+// blame puts a Dockerfile's name before an error, with the line if the error has one.
+func blame(file string, err error) error {
 	if at, ok := errors.AsType[*parser.LocationError](err); ok && len(at.Locations) > 0 && len(at.Locations[0]) > 0 {
-		return fault.Invalid.Errorf("%s, line %d: %w", dockerfile, max(at.Locations[0][0].Start.Line, 1), err)
+		line := max(at.Locations[0][0].Start.Line, 1)
+		cause := strings.TrimPrefix(err.Error(), fmt.Sprintf("dockerfile parse error on line %d: ", line))
+		return fault.Invalid.Errorf("%s, line %d: %s", file, line, cause)
 	}
-	return fault.Invalid.Errorf("%s: %w", dockerfile, err)
+	return fault.Invalid.Errorf("%s: %w", file, err)
 }
 
 func parseDockerfile(text []byte) ([]instructions.Stage, error) {
@@ -90,7 +97,8 @@ func checkEngineCan(engine apicaps.CapSet, stages []instructions.Stage) error {
 			switch {
 			case filters && engine.Supports(pb.CapFileCopyIncludeExcludePatterns) != nil:
 				return parser.WithLocation(errors.New("the Docker engine is too old for --exclude and --parents: upgrade it, or do without them"), command.Location())
-			case strings.ContainsAny(mode, "+-=") && !strings.Contains(mode, "$") && engine.Supports(pb.CapFileCopyModeStringFormat) != nil:
+			case strings.ContainsAny(mode, "+-=") && !strings.Contains(mode, "$") && engine.Supports(pb.CapFileSymlinkCreate) != nil:
+				// No engine announces that it reads such modes, so this goes by an ability that came a little later.
 				return parser.WithLocation(errors.New("the Docker engine is too old for a --chmod in letters: upgrade it, or write a number such as 755"), command.Location())
 			}
 		}
