@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	control "github.com/moby/buildkit/api/services/control"
 	buildkit "github.com/moby/buildkit/client"
 
 	"github.com/torpor-host/torpor/internal/runtime/runner/docker"
@@ -29,20 +30,25 @@ func (e Engine) withBuildCache(use func(context.Context, buildCache)) {
 	e.check(client.Close())
 }
 
-func (c buildCache) records(ctx context.Context) []*buildkit.UsageInfo {
+func (c buildCache) records(ctx context.Context) []*control.UsageRecord {
 	c.t.Helper()
-	records, err := c.client.DiskUsage(ctx)
+	usage, err := c.client.ControlClient().DiskUsage(ctx, new(control.DiskUsageRequest))
 	c.check(err)
-	return records
+	for _, record := range usage.Record {
+		if parent := record.Parent; parent != "" { //nolint:staticcheck // Older engines set only this field.
+			record.Parents = append(record.Parents, parent)
+		}
+	}
+	return usage.Record
 }
 
 // drop deletes the chosen records, and all that are built on them.
-func (c buildCache) drop(ctx context.Context, records []*buildkit.UsageInfo, isChosen func(*buildkit.UsageInfo) bool) {
+func (c buildCache) drop(ctx context.Context, records []*control.UsageRecord, isChosen func(*control.UsageRecord) bool) {
 	c.t.Helper()
 	var filters []string
 	for _, record := range records {
 		if isChosen(record) {
-			c.drop(ctx, records, func(child *buildkit.UsageInfo) bool { return slices.Contains(child.Parents, record.ID) })
+			c.drop(ctx, records, func(child *control.UsageRecord) bool { return slices.Contains(child.Parents, record.ID) })
 			filters = append(filters, "id=="+record.ID)
 		}
 	}
@@ -61,7 +67,7 @@ func (e Engine) dropCacheOfImage(remove func()) {
 			wasInImage[record.ID] = record.Shared && len(record.Parents) == 0
 		}
 		remove()
-		c.drop(ctx, c.records(ctx), func(record *buildkit.UsageInfo) bool { return wasInImage[record.ID] && !record.Shared })
+		c.drop(ctx, c.records(ctx), func(record *control.UsageRecord) bool { return wasInImage[record.ID] && !record.Shared })
 	})
 }
 
@@ -70,6 +76,6 @@ func (e Engine) dropCacheOfImage(remove func()) {
 func (e Engine) dropCacheNaming(node string) {
 	e.t.Helper()
 	e.withBuildCache(func(ctx context.Context, c buildCache) {
-		c.drop(ctx, c.records(ctx), func(record *buildkit.UsageInfo) bool { return node != "" && strings.Contains(record.Description, node) })
+		c.drop(ctx, c.records(ctx), func(record *control.UsageRecord) bool { return node != "" && strings.Contains(record.Description, node) })
 	})
 }
