@@ -103,6 +103,7 @@ func packed(t *testing.T, dir string) string {
 type step struct {
 	id, names, body string
 	refused         bool // The call needs a cluster, a remote bucket, ACME or a migration, so this node answers with a conflict.
+	byGit           bool // Only git can make the call, as push_test.go has it do.
 }
 
 // everyCall returns a call of each operation. names has the query, and what the path's wildcards stand for.
@@ -133,6 +134,8 @@ func everyCall(source, seed, snapshot string) []step {
 		{id: "changeAppEnv", body: `{"set": {"KEY": "value"}, "stage": true}`}, {id: "getAppEnv"},
 		{id: "stop"}, {id: "start"}, {id: "restart"}, {id: "sleep"}, {id: "wake"},
 		{id: "runSchedule", names: "schedule=sweep"}, {id: "getTimers"}, {id: "exec", names: "?arg=cat", body: "input"},
+		{id: "execOnTerminal", names: "?arg=true&term=vt220&rows=30&columns=100"},
+		{id: "getGitRefs", byGit: true}, {id: "gitPush", byGit: true}, {id: "refuseLFS", byGit: true},
 		{id: "getStatus"}, {id: "getWhy"}, {id: "getLogs", names: "?last=5"}, {id: "getEvents", names: "?last=50"},
 		{id: "takeSnapshot"}, {id: "listSnapshots"}, {id: "pullData", names: "?snapshot=" + snapshot}, {id: "pushData", body: seed},
 		{id: "restoreData", body: `{"snapshot": "` + snapshot + `"}`}, {id: "fork", body: `{"name": "copy", "ttl": "1h"}`},
@@ -220,7 +223,11 @@ func TestEveryCallIsAsTheOpenAPIFileSaysNeedsItsRoleAndNamesItsCaller(t *testing
 		target, caller := op.target(t, s), anonymous
 		if needed, guarded := op.Extensions["x-role"].(string); guarded {
 			caller = bearers[token.Role(needed)]
-			assertFits(t, "a refusal", op.Responses.Default().Value.Content, "application/problem+json", anonymous.expect(http.StatusUnauthorized, op.method, target, s.body))
+			refusal := "application/problem+json"
+			if s.byGit {
+				refusal = "text/plain"
+			}
+			assertFits(t, "a refusal", op.Responses.Default().Value.Content, refusal, anonymous.expect(http.StatusUnauthorized, op.method, target, s.body))
 			forger.expect(http.StatusUnauthorized, op.method, target, s.body)
 			for role, lesser := range bearers {
 				if !role.Includes(token.Role(needed)) {
@@ -233,6 +240,9 @@ func TestEveryCallIsAsTheOpenAPIFileSaysNeedsItsRoleAndNamesItsCaller(t *testing
 		}
 		if strings.HasPrefix(s.body, "{") {
 			assertFits(t, "the request to "+s.id, op.RequestBody.Value.Content, "application/json", s.body)
+		}
+		if s.byGit {
+			continue
 		}
 		if s.refused {
 			caller.expect(http.StatusConflict, op.method, target, s.body)

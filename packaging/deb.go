@@ -11,7 +11,7 @@ Version: %s
 Architecture: %s
 Maintainer: The torpor authors
 Installed-Size: %d
-Recommends: ca-certificates
+Recommends: ca-certificates, git
 Suggests: docker.io
 Section: web
 Priority: optional

@@ -52,6 +52,7 @@ func (c *cli) serve() *cobra.Command {
 			if cfg.State, err = c.stateDir(); err != nil {
 				return err
 			}
+			cfg.DeployPush = pushDeployer(cfg.State)
 			cfg.AppPath = cmp.Or(cfg.AppPath, os.Getenv("PATH"), "/usr/local/bin:/usr/bin:/bin")
 			sources := make([]source, len(dirs))
 			for n, dir := range dirs {

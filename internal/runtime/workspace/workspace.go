@@ -10,6 +10,7 @@
 //	APP/aside/...         old data that newer data has superseded
 //	APP/cache             the $CACHE_DIR of builds
 //	APP/preview-cache     the $CACHE_DIR of previews' builds
+//	APP/git               the repositories that receive pushes
 package workspace
 
 import (
@@ -184,7 +185,7 @@ func (w *Workspace) Apps() ([]name.App, error) {
 }
 
 // Prune deletes an app's releases except those in keep. If keep is empty, it also deletes the build caches, the
-// views and, unless data remains, the app's directory. The deleted releases must not be building or running.
+// repositories, the views and, unless data remains, the app's directory. The deleted releases must not be building or running.
 func (w *Workspace) Prune(app name.App, keep []name.ID) error {
 	w.sweeping.Lock()
 	defer w.sweeping.Unlock()
@@ -198,7 +199,7 @@ func (w *Workspace) Prune(app name.App, keep []name.ID) error {
 		return err
 	}
 	w.prepared.Delete(app)
-	for _, dir := range []string{cacheDir(false), cacheDir(true), "views", "seeds"} {
+	for _, dir := range []string{cacheDir(false), cacheDir(true), "views", "seeds", repositoriesDir} {
 		err = errors.Join(err, fstree.Remove(w.path(app, dir)))
 	}
 	for _, dir := range []string{"releases", "data", "aside", ""} {

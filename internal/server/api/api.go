@@ -32,6 +32,7 @@ type API struct {
 // New returns the API of the node that c controls.
 func New(c *control.Control, n Node, peers *rpc.Network) *API {
 	a := &API{server: server{control: c, node: n, peers: peers, imports: new(importRoom)}}
+	a.as = a.As
 	peers.Mount("/v1/", http.HandlerFunc(a.serveRelayed))
 	for _, r := range append(a.routes(), route{"/", token.Viewer, anything, noRoute}) {
 		a.mux.HandleFunc(r.pattern, func(w http.ResponseWriter, req *http.Request) { a.serve(r, w, req) })
@@ -47,6 +48,7 @@ type server struct {
 	node    Node
 	peers   *rpc.Network
 	imports *importRoom
+	as      func(auth.Caller) http.Handler // the whole API, for a handler that makes calls of its own
 }
 
 func noRoute(_ *reply, r *request) error {
@@ -67,7 +69,7 @@ type handler func(*reply, *request) error
 func (s server) serve(r route, w http.ResponseWriter, req *http.Request) {
 	w, req, unbind := httpguard.BindToContext(w, req)
 	defer unbind()
-	out := &reply{w: w}
+	out := &reply{w: w, to: req}
 	before := s.control.Lookup.Revision()
 	if req.Method != http.MethodGet {
 		out.succeeding = func() { s.control.Lookup.Spread(req.Context(), before) }

@@ -55,10 +55,14 @@ func (a *API) serveBearer(w http.ResponseWriter, r *http.Request) {
 	if scheme, rest, _ := strings.Cut(r.Header.Get("Authorization"), " "); strings.EqualFold(scheme, "Bearer") {
 		secret = strings.TrimSpace(rest)
 	}
+	r = withLongGitPath(r)
+	if _, password, isBasic := r.BasicAuth(); isBasic && isFromGit(r) {
+		secret = strings.TrimSpace(password)
+	}
 	caller, err := a.control.Auth.Authenticate(secret)
 	if err != nil {
 		httpguard.CloseAfterAnswer(w, r)
-		problem.Of(err).Write(w)
+		writeError(w, r, err)
 		return
 	}
 	ctx, cancel := context.WithCancelCause(context.WithValue(auth.WithCaller(r.Context(), caller), secretKey{}, secret))

@@ -2670,6 +2670,95 @@ paths:
           $ref: '#/components/responses/Problem'
       summary: Change the secrets of an app
       x-role: deployer
+  /v1/apps/{app}/git/git-receive-pack:
+    post:
+      operationId: gitPush
+      parameters:
+        - in: path
+          name: app
+          required: true
+          schema:
+            type: string
+      requestBody:
+        content:
+          application/x-git-receive-pack-request:
+            schema:
+              format: binary
+              type: string
+      responses:
+        "200":
+          content:
+            application/x-git-receive-pack-result:
+              schema:
+                format: binary
+                type: string
+          description: Done
+        default:
+          content:
+            text/plain:
+              schema:
+                format: binary
+                type: string
+          description: An error, as git shows it
+      summary: Receive a git push, and deploy its branches
+      x-role: deployer
+  /v1/apps/{app}/git/info/lfs/objects/batch:
+    post:
+      operationId: refuseLFS
+      parameters:
+        - in: path
+          name: app
+          required: true
+          schema:
+            type: string
+      responses:
+        "200":
+          content:
+            application/vnd.git-lfs+json:
+              schema:
+                format: binary
+                type: string
+          description: Done
+        default:
+          content:
+            text/plain:
+              schema:
+                format: binary
+                type: string
+          description: An error, as git shows it
+      summary: Tell Git LFS, with status 422, that its files are not taken
+      x-role: deployer
+  /v1/apps/{app}/git/info/refs:
+    get:
+      operationId: getGitRefs
+      parameters:
+        - in: path
+          name: app
+          required: true
+          schema:
+            type: string
+        - description: Must be git-receive-pack
+          in: query
+          name: service
+          schema:
+            type: string
+      responses:
+        "200":
+          content:
+            application/x-git-receive-pack-advertisement:
+              schema:
+                format: binary
+                type: string
+          description: Done
+        default:
+          content:
+            text/plain:
+              schema:
+                format: binary
+                type: string
+          description: An error, as git shows it
+      summary: Begin a git push; also at /{app}.git/info/refs, and with the token as a Basic password
+      x-role: deployer
   /v1/apps/{app}/instances:
     get:
       operationId: listAppInstances

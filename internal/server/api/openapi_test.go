@@ -109,6 +109,10 @@ func (s schemas) operation(path string, o operation) *openapi3.Operation {
 		op.RequestBody = &openapi3.RequestBodyRef{Value: openapi3.NewRequestBody().WithContent(s.content(o.body, false))}
 	}
 	op.Responses.Set("default", &openapi3.ResponseRef{Ref: "#/components/responses/Problem"})
+	if gitPath.MatchString(path) {
+		refusal := openapi3.NewResponse().WithDescription("An error, as git shows it").WithContent(s.content(content{media: "text/plain"}, true))
+		op.Responses.Set("default", &openapi3.ResponseRef{Value: refusal})
+	}
 	if o.id != "createToken" && o.id != "offerSignIn" {
 		op.AddResponse(200, openapi3.NewResponse().WithDescription("Done").WithContent(s.content(o.result, true)))
 	}

@@ -131,6 +131,16 @@ var operations = map[string]operation{
 			{"changed", "boolean", "The files have changes that are not committed"},
 		},
 	},
+	"GET " + appPath + "/git/info/refs": {
+		id: "getGitRefs", summary: "Begin a git push; also at /{app}.git/info/refs, and with the token as a Basic password",
+		query: []parameter{{"service", "string", "Must be git-receive-pack"}}, result: content{media: gitRefsType},
+	},
+	"POST " + appPath + "/git/git-receive-pack": {
+		id: "gitPush", summary: "Receive a git push, and deploy its branches", body: content{media: gitPushType}, result: content{media: gitResultType},
+	},
+	"POST " + appPath + "/git/info/lfs/objects/batch": {
+		id: "refuseLFS", summary: "Tell Git LFS, with status 422, that its files are not taken", result: content{media: "application/vnd.git-lfs+json"},
+	},
 	"GET " + appPath + "/progress": {
 		id: "getProgress", summary: "Say how far a change has come", result: document[types.Progress](),
 		query: []parameter{{"since", "string", "The time that the change returned; required"}, {"channel", "string", "Only this channel"}, only},

@@ -153,6 +153,11 @@ func (r *reply) repeat(resp *http.Response) error {
 			}
 			return errors.New(resp.Trailer.Get(types.ErrorTrailer))
 		})
+	case gitRefsType, gitResultType:
+		answer := &gitAnswer{reply: r, media: media}
+		_, _ = answer.Write(nil) // This sends the header, even if there is no body.
+		_, err := io.Copy(answer, resp.Body)
+		return err
 	case linesType:
 		return r.repeatLines(bufio.NewReader(resp.Body))
 	default:

@@ -19,7 +19,9 @@ const (
 // reply writes the response to a call: one JSON document, or a stream with one document a line.
 type reply struct {
 	w         http.ResponseWriter
+	to        *http.Request
 	streaming bool
+	opaque    bool // a stream of git's has begun, to which no error can be added
 	following bool // the stream continues until the call is cancelled
 	// succeeding, unless nil, is called just before a successful document is sent.
 	succeeding func()
@@ -40,11 +42,13 @@ func (r *reply) begin(status int, contentType string) {
 }
 
 func (r *reply) fail(err error) {
-	if r.streaming {
+	switch {
+	case r.opaque: // Git reports that the answer was cut short.
+	case r.streaming:
 		_ = sendLines(r, []types.StreamError{{Error: problem.Of(err)}}) // If this fails, the caller has gone.
-		return
+	default:
+		writeError(r.w, r.to, err)
 	}
-	problem.Of(err).Write(r.w)
 }
 
 // sendResult answers with result, unless there is an error to return.

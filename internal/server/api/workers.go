@@ -37,6 +37,9 @@ func isOrder(pattern string) bool {
 // needsNoSignature reports whether a route only reads, or acts on nothing but one instance's processes and data.
 func needsNoSignature(pattern string) bool {
 	actions := []string{"wake", "sleep", "stop", "start", "restart", "exec", "terminal", "schedules", "data", "snapshots", "restore", "reset", "verify"}
+	if strings.Contains(pattern, "/git/") { // A push is refused at its first request, which is a GET.
+		return false
+	}
 	return pattern == "/" || strings.HasPrefix(pattern, "GET ") || slices.Contains(actions, instanceAction(pattern))
 }
 

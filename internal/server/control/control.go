@@ -28,6 +28,7 @@ import (
 	"github.com/torpor-host/torpor/internal/server/control/instances"
 	"github.com/torpor-host/torpor/internal/server/control/lookup"
 	"github.com/torpor-host/torpor/internal/server/control/nodes"
+	"github.com/torpor-host/torpor/internal/server/control/pushes"
 	"github.com/torpor-host/torpor/internal/server/control/releases"
 	"github.com/torpor-host/torpor/internal/server/control/secrets"
 	"github.com/torpor-host/torpor/internal/server/control/settings"
@@ -97,6 +98,7 @@ type Control struct {
 	Data       *data.Controller
 	Instances  *instances.Controller
 	Deploy     *deploy.Controller
+	Pushes     *pushes.Controller
 	Accounting *accounting.Controller
 	Nodes      *nodes.Controller
 	Workers    *workers.Controller
@@ -149,6 +151,7 @@ func New(cfg Config) *Control {
 		Runner: cfg.Runner, Site: cfg.Site, Supervisor: cfg.Supervisor, Workspace: cfg.Workspace,
 		BundleLimits: cfg.BundleLimits, BuildTimeout: cfg.BuildTimeout,
 	})
+	c.Pushes = pushes.New(pushes.Config{Releases: c.Releases, Catalog: cfg.Catalog, Workspace: cfg.Workspace, Limits: cfg.BundleLimits, Log: cfg.Log})
 	c.Accounting = accounting.New(accounting.Config{
 		Lookup: c.Lookup, Catalog: cfg.Catalog, Peers: cfg.Peers, Journal: cfg.Usage, Meter: cfg.Meter, Data: cfg.Data.Snapshots, Log: cfg.Log,
 	})

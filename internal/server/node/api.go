@@ -3,6 +3,7 @@ package node
 import (
 	"context"
 	"fmt"
+	"io"
 	"io/fs"
 	"log/slog"
 	"net"
@@ -12,9 +13,12 @@ import (
 	"golang.org/x/net/netutil"
 
 	"github.com/torpor-host/torpor/internal/cluster/rpc"
+	"github.com/torpor-host/torpor/internal/core/fault"
 	"github.com/torpor-host/torpor/internal/server/api"
+	"github.com/torpor-host/torpor/internal/server/api/client"
 	"github.com/torpor-host/torpor/internal/server/appapi"
 	"github.com/torpor-host/torpor/internal/server/console"
+	"github.com/torpor-host/torpor/internal/server/control/pushes"
 	"github.com/torpor-host/torpor/internal/server/quiesce"
 	"github.com/torpor-host/torpor/internal/server/upgrade"
 )
@@ -47,6 +51,18 @@ type apiParts struct {
 	adminSecret     string // empty if callers on the admin socket need none
 	removeAppSocket *cleanup
 	warning         string // about the TCP listener; may be empty
+}
+
+// PushDeployer deploys the files of a git push. The command line provides it, because it has the code that packs
+// a directory and describes a deploy.
+type PushDeployer func(ctx context.Context, api *client.Client, c pushes.Checkout, say io.Writer) error
+
+// DeployPush implements [api.Node].
+func (n *Node) DeployPush(ctx context.Context, api *client.Client, c pushes.Checkout, say io.Writer) error {
+	if n.cfg.DeployPush == nil {
+		return fault.Conflict.Errorf("this node takes no pushes: start one with `torpor serve`")
+	}
+	return n.cfg.DeployPush(ctx, api, c, say)
 }
 
 // APIAddr returns the address that the API listens on, or nil.

@@ -43,6 +43,8 @@ type Config struct {
 	InPlace *workspace.InPlace
 	Log     *slog.Logger
 
+	DeployPush PushDeployer // nil on a node that takes no calls with tokens
+
 	Version string
 	Text    string // the text of the config file that the settings came from
 	Binary  string // the path at which an upgrade finds the new binary

@@ -56,9 +56,12 @@ func (c *Client) ExecOnTerminal(ctx context.Context, n name.Instance, args []str
 	})
 	query := url.Values{"arg": args, "term": {t.Type}, "rows": {strconv.Itoa(t.Size.Rows)}, "columns": {strconv.Itoa(t.Size.Columns)}}
 	run := call{method: http.MethodPost, path: instancePath(n) + "/terminal", query: query, body: body}
+	attached := sync.OnceValue(t.Attached)
 	return c.awaitExit(ctx, run, func(line types.ExecLine) error {
-		if line.Attached {
-			return t.Attached()
+		if line.Attached || len(line.Stdout) > 0 { // The first output may overtake the line that says so.
+			if err := attached(); err != nil {
+				return err
+			}
 		}
 		_, err := t.Screen.Write(append(line.Stdout, line.Stderr...))
 		return err

@@ -32,7 +32,10 @@ func (c *Controller) Ensure(ctx context.Context, release *catalog.Release) error
 func (c *Controller) discardCopies(app name.App, pruned []*catalog.Release) error {
 	err := c.removeReleases(pruned)
 	left, failure := c.cfg.Workspace.Releases(app) // A launch may still be running one of the releases.
-	return errors.Join(err, failure, c.removeIfBare(app, failure == nil && len(left) == 0))
+	if failure != nil || len(left) > 0 {
+		return errors.Join(err, failure)
+	}
+	return errors.Join(err, c.RemoveIfBare(app))
 }
 
 // Images builds, checks, runs and removes the images of releases that run in containers.

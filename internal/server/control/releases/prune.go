@@ -106,7 +106,11 @@ func (c *Controller) Prune(ctx context.Context, app name.App) error {
 		return err
 	}
 	c.DropImages(pruned...)
-	return errors.Join(c.removeReleases(pruned), c.cfg.Files.Sweep(app), c.removeIfBare(app, len(pruned) > 0))
+	err = errors.Join(c.removeReleases(pruned), c.cfg.Files.Sweep(app))
+	if len(pruned) == 0 {
+		return err
+	}
+	return errors.Join(err, c.RemoveIfBare(app))
 }
 
 // viewForPruning asks the other nodes, unless one that owns an instance is
@@ -177,10 +181,10 @@ func (c *Controller) trimSecrets(tx *catalog.Tx, app name.App, used uses) (trimm
 	return trimmed
 }
 
-// removeIfBare deletes an app's directories if it has no release left. That happens
-// when an app only ever had previews, and the last of them is removed.
-func (c *Controller) removeIfBare(app name.App, pruned bool) error {
-	if !pruned || len(c.cfg.Catalog.Releases(app)) > 0 {
+// RemoveIfBare deletes an app's directories if it has no release. That happens when an app
+// only ever had previews and the last of them is removed, or when its first push fails.
+func (c *Controller) RemoveIfBare(app name.App) error {
+	if len(c.cfg.Catalog.Releases(app)) > 0 {
 		return nil
 	}
 	unlock, busy := c.LockFilesForDeleting(app)
