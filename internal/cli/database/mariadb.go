@@ -13,7 +13,7 @@ var mariaDB = Recipe{
 options="--skip-name-resolve --innodb-log-file-size=32M --character-set-server=utf8mb4 --max-allowed-packet=256M"
 if [ ! -d "$data" ]; then
   rm -rf "$data.new"
-  said=$(mariadb-install-db --no-defaults --datadir="$data.new" --skip-test-db $options) || { echo "$said"; exit 1; }
+  said=$(mariadb-install-db --no-defaults --force --datadir="$data.new" --skip-test-db $options) || { echo "$said"; exit 1; }
   mv "$data.new" "$data"
 fi
 # The password is set at every start, because data that was copied from another instance has that instance's.
