@@ -74,7 +74,6 @@ func (c checkout) failsToPush(args ...string) string {
 	if err == nil {
 		c.t.Fatalf("git push %s succeeded:\n%s", strings.Join(args, " "), output)
 	}
-	c.t.Log(output)
 	return output
 }
 
@@ -107,7 +106,6 @@ func TestPushDeploysItsCommitAndAFailedDeployFailsThePush(t *testing.T) {
 	id := c.commit("Say \x1b[2J$(touch run) <b>hello</b>\n\nAt length.")
 	check.Write(t, c.dir, "uncommitted", "")
 	output := c.push("main")
-	t.Log(output)
 	check.Contains(t, output, "remote:   | building", "| exported", "left out .env, notes", "remote: blog v1 is deployed at http://blog.localhost", "[new branch]")
 	check.Lacks(t, output, "uncommitted")
 	check.Lacks(t, output, "\x1b")
@@ -189,8 +187,7 @@ func TestPushNeedsATokenThatCoversItsTarget(t *testing.T) {
 
 	output, _ := c.tryGit("ls-remote", c.remote) // The output says that it failed.
 	check.Contains(t, output, "only takes pushes")
-	byPassword := bearer{node: n, url: strings.TrimSuffix(c.remote, "/blog.git")}
-	r, err := http.Get(byPassword.url + "/v1/instances")
+	r, err := http.Get(strings.TrimSuffix(c.remote, "/blog.git") + "/v1/instances")
 	check.OK(t, err)
 	check.OK(t, r.Body.Close())
 	check.Equal(t, "status of another call with a password", r.StatusCode, http.StatusUnauthorized)
@@ -320,11 +317,15 @@ func TestPushOverTLS(t *testing.T) {
 	host, _, _ := strings.Cut(e.addr, ":")
 	c.git("config", "http.curloptResolve", "api.apps.test:"+e.port()+":"+host)
 	c.git("config", "http.sslCAInfo", filepath.Join(n.Dir, "cert.pem"))
-	for _, version := range []string{"HTTP/2", "HTTP/1.1"} {
-		c.git("config", "http.version", version)
-		c.writeNoise("film", 3<<20) // Git sends more than 1 MiB in chunks.
-		c.commit("Replace the film")
-		check.Contains(t, c.push("main"), "is deployed at https://blog.apps.test")
+	c.writeNoise("film", 3<<20) // Git sends more than 1 MiB in chunks.
+	c.commit("Add a film")
+	check.Contains(t, c.push("main"), "is deployed at https://blog.apps.test")
+
+	for host, want := range map[string]string{"api.apps.test": "HTTP/1.1", "blog.apps.test": "HTTP/2.0"} { // Some gits hang on HTTP/2.
+		r, err := e.client(true).Get("https://" + host + "/v1/health")
+		check.OK(t, err)
+		check.OK(t, r.Body.Close())
+		check.Equal(t, "protocol of "+host, r.Proto, want)
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 	"io"
 	"net"
 
+	"github.com/torpor-host/torpor/internal/core/name"
 	"github.com/torpor-host/torpor/internal/ingress/certs"
 )
 
@@ -18,6 +19,15 @@ func (s *Server) ServeTLS(l *net.TCPListener, store *certs.Store) error {
 	cfg := &tls.Config{
 		GetCertificate: store.Certificate, MinVersion: tls.VersionTLS12,
 		NextProtos: []string{"h2", "http/1.1", certs.ChallengeProtocol},
+	}
+	// The API's host prefers HTTP/1.1. Over HTTP/2, git with libcurl 7.88, as in Debian 12, often hangs on a push of over 1 MiB.
+	forAPI := cfg.Clone()
+	forAPI.NextProtos = []string{"http/1.1", "h2", certs.ChallengeProtocol}
+	cfg.GetConfigForClient = func(hello *tls.ClientHelloInfo) (*tls.Config, error) {
+		if s.isAPIHost(name.RequestHost(hello.ServerName)) {
+			return forAPI, nil
+		}
+		return nil, nil
 	}
 	// The connection table owns this goroutine, which ends once the connection is passed to net/http or closed.
 	return s.accept(l, secure, func(c *connection) { go s.handshake(c, cfg) })

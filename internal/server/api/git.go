@@ -25,8 +25,12 @@ const (
 	gitResultType = "application/x-git-receive-pack-result"
 )
 
-// drainTimeout is how long the rest of a refused push is still read. Git shows an answer only if it could finish sending.
-const drainTimeout = 5 * time.Second
+const (
+	// stallTimeout is how long a push may send nothing. Git is silent while it compresses a large history.
+	stallTimeout = 5 * time.Minute
+	// drainTimeout is how long the rest of a refused push is still read. Git shows an answer only if it could finish sending.
+	drainTimeout = 5 * time.Second
+)
 
 var (
 	// shortGitPath matches what git asks for when its remote is the API's address followed by /APP.git.
@@ -77,8 +81,9 @@ func (s server) postGitPush(out *reply, in *request) error {
 	connection := http.NewResponseController(out.w)
 	_ = connection.EnableFullDuplex() // HTTP/2 refuses, because it is full duplex already.
 	node := client.Within(s.as(in.caller))
+	body := steadyBody{in: in, connection: connection}
 	answer := &gitAnswer{reply: out, media: gitResultType}
-	err := s.control.Pushes.Receive(in.Context(), in.app, in.Body, in.ContentLength, answer, pushes.Actions{
+	err := s.control.Pushes.Receive(in.Context(), in.app, body, in.ContentLength, answer, pushes.Actions{
 		Deploy: func(ctx context.Context, c pushes.Checkout, say io.Writer) error {
 			return s.node.DeployPush(ctx, node, c, say)
 		},
@@ -97,6 +102,25 @@ func (s server) postGitPush(out *reply, in *request) error {
 		_, _ = io.Copy(io.Discard, in.Body)
 	}
 	return nil
+}
+
+// steadyBody is a request's body, whose reads fail if the caller stalls.
+type steadyBody struct {
+	in         *request
+	connection *http.ResponseController
+}
+
+func (b steadyBody) Read(p []byte) (int, error) {
+	_ = b.connection.SetReadDeadline(time.Now().Add(stallTimeout)) // If the connection is closed, the read says so.
+	// The end of the call interrupts reads with a deadline too, which the line above may have replaced.
+	if err := context.Cause(b.in.Context()); err != nil {
+		return 0, err
+	}
+	n, err := b.in.Body.Read(p)
+	if errors.Is(err, io.EOF) { // The deploy that follows may take longer.
+		_ = b.connection.SetReadDeadline(time.Time{})
+	}
+	return n, err
 }
 
 // lfsRefusal is an error as Git LFS reads it.

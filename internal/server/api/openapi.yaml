@@ -639,6 +639,10 @@ components:
       type: object
     OverviewRow:
       properties:
+        added_hosts:
+          items:
+            type: string
+          type: array
         app:
           type: string
         awake_because:
@@ -1326,6 +1330,10 @@ components:
       type: object
     Saved:
       properties:
+        added_hosts:
+          items:
+            type: string
+          type: array
         app:
           type: string
         awake_because:
@@ -1643,6 +1651,10 @@ components:
       type: object
     Status:
       properties:
+        added_hosts:
+          items:
+            type: string
+          type: array
         app:
           type: string
         awake_because:
@@ -2190,6 +2202,10 @@ components:
       type: object
     Why:
       properties:
+        added_hosts:
+          items:
+            type: string
+          type: array
         app:
           type: string
         awake_because:

@@ -38,7 +38,13 @@ const (
 	rollBack verb = "rollback" // a channel goes back to an earlier release
 	pin      verb = "pin"      // one instance goes back to its good release
 	lift     verb = "lift"     // a channel's halt is lifted, by promoting its release again
+
+	takeSnapshot verb = "snapshot"
+	restore      verb = "restore"
 )
+
+// isForData reports whether v is sent from the page of snapshots, and not as an [order]'s address.
+func (v verb) isForData() bool { return v == takeSnapshot || v == restore }
 
 // wording is how a verb is shown. If there is a question, the page asks it before
 // sending the form. SUBJECT and RELEASE in the text are filled in.
@@ -56,6 +62,8 @@ var wordings = map[verb]wording{
 	verb(types.Start):   {label: "Start", doing: "Starting"},
 	verb(types.Restart): {label: "Restart", doing: "Restarting", question: "Restart SUBJECT? What it holds only in memory is lost. No request is dropped."},
 	verb(types.Stop):    {label: "Stop", doing: "Stopping", question: "Stop SUBJECT? Visitors are refused and its timers do not run until it is started again."},
+	takeSnapshot:        {doing: "Taking a snapshot"},
+	restore:             {doing: "Restoring"},
 	retry:               {label: "Retry", doing: "Retrying", question: "Let SUBJECT try RELEASE again? It has failed before, and may migrate the data."},
 	lift:                {label: "Retry RELEASE", doing: "Retrying", question: "Try RELEASE again on SUBJECT? It has failed before, and may migrate the data."},
 	pin: {
@@ -114,8 +122,8 @@ func parseOrder(query url.Values) (o order, err error) {
 	if o.verb == rollBack || o.verb == lift || o.verb == pin {
 		o.release, errs[3] = name.ParseRelease(query.Get("release"))
 	}
-	if _, known := wordings[o.verb]; !known || errors.Join(errs[:]...) != nil {
-		return o, fault.Invalid.Errorf("this is not one of the console's forms")
+	if _, known := wordings[o.verb]; !known || o.verb.isForData() || errors.Join(errs[:]...) != nil {
+		return o, errNoSuchForm
 	}
 	return o, nil
 }

@@ -3,7 +3,7 @@
 //
 // The node renders each page whole. While a page is open, the node renders it
 // again every second, and a script updates the browser's copy. Only the pages of
-// settings are plain forms, which stay as they were drawn.
+// settings, secrets, hosts and snapshots are plain forms, which stay as they were drawn.
 package console
 
 import (
@@ -55,6 +55,11 @@ func New(sessions Sessions, api func(auth.Caller) http.Handler) *Console {
 		c.mux.Handle("GET "+path+"/settings", c.page(settingsPage))
 		c.mux.HandleFunc("POST "+path+"/settings", c.changeSetting)
 	}
+	c.handleForms(appPath+"/secrets", secretsPage)
+	c.handleForms(appPath+previewSecrets, secretsPage)
+	c.handleForms(appPath+"/instances/{instance}/secrets", secretsPage)
+	c.handleForms(appPath+"/instances/{instance}/hosts", hostsPage)
+	c.handleForms(appPath+"/instances/{instance}/snapshots", snapshotsPage)
 	c.mux.Handle(root+"/", c.page(noPage))
 	c.mux.HandleFunc("POST "+root+"/act", c.act)
 	c.mux.HandleFunc("GET "+root+"/sign-in", showSignIn)

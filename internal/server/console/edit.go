@@ -4,19 +4,12 @@ import (
 	"net/http"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/torpor-host/torpor/internal/core/fault"
 	"github.com/torpor-host/torpor/internal/core/manifest"
 	"github.com/torpor-host/torpor/internal/server/api/types"
 	"github.com/torpor-host/torpor/internal/sys/problem"
 )
-
-// maxSettingsForm leaves room for the longest value that the API takes, with every byte escaped.
-const maxSettingsForm = 1 << 20
-
-// formTimeout is how long a browser may take to send a form.
-const formTimeout = 30 * time.Second
 
 // mask is what the API shows in place of a password's hash.
 const mask = "********"
@@ -29,15 +22,12 @@ type edit struct {
 }
 
 func readEdit(w http.ResponseWriter, r *http.Request) (edit, error) {
-	r.Body = http.MaxBytesReader(w, r.Body, maxSettingsForm)
-	control := http.NewResponseController(w)
-	_ = control.SetReadDeadline(time.Now().Add(formTimeout)) // If the connection is closed, the read says so.
-	if err := r.ParseForm(); err != nil {
-		return edit{}, fault.Invalid.Errorf("the form could not be read, so nothing was changed: %w", err)
+	form, err := readForm(w, r)
+	if err != nil {
+		return edit{}, err
 	}
-	_ = control.SetReadDeadline(time.Time{})
-	key, err := manifest.ParseSetting(r.PostForm.Get("key"))
-	return edit{do: r.PostForm.Get("do"), key: key, value: r.PostForm.Get("value")}, err
+	key, err := manifest.ParseSetting(form.Get("key"))
+	return edit{do: form.Get("do"), key: key, value: form.Get("value")}, err
 }
 
 // applyEdit has the API make an edit. It returns a sentence that says what was done, and the API's warnings.
@@ -56,7 +46,7 @@ func (v *visit) applyEdit(s scope, e edit) (done string, warnings []string, _ er
 		change.Add = map[manifest.Setting]string{e.key: e.value}
 		done = "Added for " + s.Reach() + "."
 	default:
-		return "", nil, fault.Invalid.Errorf("this is not one of the console's forms")
+		return "", nil, errNoSuchForm
 	}
 	changed, err := v.node.ChangeSettings(v.Context(), s.instance(), change)
 	if err != nil {

@@ -22,7 +22,7 @@ var plainReasons = []lifecycle.AwakeCode{
 // Redacted returns the status as viewers see it.
 func (s Status) Redacted() Status {
 	shown := Status{
-		Instance: s.Instance, App: s.App, Channel: s.Channel, Hosts: s.Hosts, Node: s.Node, Phase: s.Phase,
+		Instance: s.Instance, App: s.App, Channel: s.Channel, Hosts: s.Hosts, AddedHosts: s.AddedHosts, Node: s.Node, Phase: s.Phase,
 		Installed: s.Installed, Serving: s.Serving, Good: s.Good, Replicas: s.Replicas, InFlight: s.InFlight, Waiting: s.Waiting,
 		IdleMS: s.IdleMS, NapsAt: s.NapsAt, HibernatesAt: s.HibernatesAt, Hibernation: s.Hibernation, SleepsAt: s.SleepsAt, NextWakeAt: s.NextWakeAt, URL: s.URL, Preview: s.Preview, ExpiresAt: s.ExpiresAt,
 		Marker: s.Marker, Pinned: s.Pinned, Swap: s.Swap, Down: s.Down, Replication: s.Replication.redacted(),

@@ -72,6 +72,7 @@ type Status struct {
 	App          name.App        `json:"app"`
 	Channel      name.Channel    `json:"channel"`
 	Hosts        []name.Route    `json:"hosts"`
+	AddedHosts   []name.Route    `json:"added_hosts,omitempty"` // those that were added to the instance, and can be removed without a deploy
 	Node         string          `json:"node"`
 	Phase        lifecycle.Phase `json:"phase"`
 	Installed    name.Release    `json:"installed"`

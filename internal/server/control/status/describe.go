@@ -102,7 +102,7 @@ func (c *Controller) describe(r catalog.Resolved, o supervisor.Observation, with
 func (c *Controller) describeRecord(r catalog.Resolved) types.Status {
 	return types.Status{
 		Instance: r.Name, App: r.Name.App(), Channel: r.Channel, Node: c.cfg.Lookup.NameOf(r.Node), Installed: r.Release.Number,
-		Hosts: c.cfg.Site.Routes(r.Instance, r.Release.Manifest), URL: c.cfg.Site.URL(r),
+		Hosts: c.cfg.Site.Routes(r.Instance, r.Release.Manifest), AddedHosts: r.Hosts, URL: c.cfg.Site.URL(r),
 		Preview: r.IsPreview(), ExpiresAt: lookup.ExpiryOf(r.Instance), AwakeBecause: []types.Hold{}, Uncopied: []types.Uncopied{},
 	}
 }
