@@ -51,6 +51,7 @@ var benchmarks = []benchmark{
 	{"cron", "many sleeping tenants on one cron minute", cron},
 	{"swaps", "deploys under load", swaps},
 	{"promote", "a promotion to many sleeping instances", promote},
+	{"push", "what a git push of one changed file sends", gitPush},
 	{"container", "a container's wake", containerWake},
 	{"tenants", "kept paths, and a new tenant's first request", tenants},
 	{"static", "a small static file", staticFiles},

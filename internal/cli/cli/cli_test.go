@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/torpor-host/torpor/internal/cli/cli"
 	"github.com/torpor-host/torpor/internal/server/api/client"
@@ -130,5 +131,23 @@ func TestLogsAreFollowedAcrossSleep(t *testing.T) {
 		a.Order("sleep")
 		a.Visit("/say?text=later")
 		awaitLines("earlier", "later")
+	})
+}
+
+func TestLogsSinceLeavesOutOlderLines(t *testing.T) {
+	fakenode.Run(t, func(t *testing.T, n *fakenode.Node) {
+		a := n.Deploy("blog")
+		a.Visit("/say?text=earlier")
+		time.Sleep(time.Hour)
+		between := time.Now().Format(time.RFC3339)
+		a.Visit("/say?text=later")
+		for _, since := range []string{"10m", between} {
+			printed := n.Run("logs", "blog", "--since", since)
+			check.Contains(t, printed, "later")
+			check.Lacks(t, printed, "earlier")
+		}
+		check.Contains(t, n.Run("logs", "blog", "--since", "1d"), "earlier", "later")
+		check.Contains(t, n.Exits(2, "logs", "blog", "--since", "lately"), "such as 10m")
+		check.Contains(t, n.Expect(400, "GET", "/v1/apps/blog/instances/-/logs?since=10m", ""), "RFC 3339")
 	})
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/torpor-host/torpor/internal/core/fault"
 	"github.com/torpor-host/torpor/internal/core/manifest"
 	"github.com/torpor-host/torpor/internal/core/name"
 	"github.com/torpor-host/torpor/internal/data/datadir"
@@ -45,6 +46,10 @@ func (c *cli) nameOptionalIf(cmd *cobra.Command, lacks lacksName) *cobra.Command
 		app, err := c.appHere()
 		if err != nil {
 			return err
+		}
+		// In `torpor data push blog`, the directory has been forgotten, even if there is one of that name.
+		if len(args) > 0 && args[0] == string(app) && cmd.ArgsLenAtDash() != 0 {
+			return fault.Invalid.Errorf("an argument is missing after %s\nUsage: %s", app, cmd.UseLine())
 		}
 		return run(cmd, append([]string{string(app)}, args...))
 	}

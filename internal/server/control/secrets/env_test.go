@@ -100,3 +100,18 @@ func TestBrokenSecretsFallBackToTheLastThatWorked(t *testing.T) {
 		})
 	}
 }
+
+func TestImportPassesOverWhatTorporSets(t *testing.T) {
+	fakenode.Run(t, func(t *testing.T, n *fakenode.Node) {
+		file := check.Write(t, n.Dir, ".env", "PORT=3000\nHOST=0.0.0.0\nKEY=1\n")
+		n.Deploy("blog")
+		imported := n.Try("", "env", "import", "blog", file)
+		check.Contains(t, imported.Stderr, "note: passed over HOST and PORT, which torpor sets itself")
+		check.Equal(t, "result", imported.Stdout, "changed 1 variable for blog\n")
+		check.Equal(t, "secrets", n.Run("env", "ls", "blog", "--reveal"), "KEY=1\n")
+		check.Contains(t, n.Exits(2, "env", "set", "blog", "PORT=3000"), "torpor sets PORT itself")
+
+		check.Contains(t, n.Exits(0, "env", "import", "undeployed", file), "passed over PORT,")
+		check.Equal(t, "secrets of what may be a container", n.Run("env", "ls", "undeployed", "--reveal"), "HOST=0.0.0.0\nKEY=1\n")
+	})
+}
