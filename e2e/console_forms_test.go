@@ -12,9 +12,6 @@ func (b *tab) fill(selector, text string) {
 	b.click(selector)
 	check.OK(b.t, b.Type(text))
 }
-func (b *tab) shot(name string) {
-	p, _ := b.Screenshot()
-	_ = os.WriteFile("/tmp/daily_"+name+".png", p, 0o644)
 
 func TestOwnerEditsSecretsAndHostsAndRestoresASnapshot(t *testing.T) {
 	t.Parallel()

@@ -239,10 +239,14 @@ func TestRepositoryStaysWithinTheLimit(t *testing.T) {
 			shallow := filepath.Join(n.Dir, "shallow")
 			c.git("clone", "--depth=1", "file://"+c.dir, shallow)
 			c.dir = shallow
+			c.configure(`build = "exit 1"`)
+			c.commit("Break the build")
+			check.Contains(t, c.failsToPush("main"), "the build failed")
+			c.git("reset", "--hard", "HEAD^")
 		}
 		check.Contains(t, c.push("main"), fmt.Sprintf("v%d is deployed", round+1))
 		packs, _ := filepath.Glob(filepath.Join(c.repositories(), "app", "objects", "pack", "*.pack"))
-		check.Equal(t, "packs", len(packs), []int{1, 2, 0, 1}[round])
+		check.Equal(t, "packs", len(packs), []int{1, 2, 0, 2}[round])
 	}
 	c.commit("Go on from the shallow clone")
 	check.Contains(t, c.push("main"), "v5 is deployed")
@@ -278,6 +282,36 @@ func TestPushesToOneTargetDoNotOverlap(t *testing.T) {
 	c.turnOff("building")
 	check.Contains(t, pushed(), "blog v2 is deployed", "error: <nil>")
 	check.Contains(t, c.push("main"), "blog v3 is deployed")
+}
+
+func TestInterruptedPushCancelsItsBuild(t *testing.T) {
+	t.Parallel()
+	n := startAPINode(t)
+	c := n.bearer("ci").checkout("blog", slowBuild)
+	c.writeNoise("film", 2<<20)
+	c.commit("Add a film")
+	c.turnOn("building")
+	ctx, interrupt := context.WithCancel(t.Context())
+	defer interrupt()
+	pushed := background(rig.Git(ctx, c.dir, "push", c.remote, "main").Run)
+	dir := filepath.Join(n.State(), "apps", "blog")
+	eventually(t, "the build has begun", func() bool { return check.Exists(filepath.Join(dir, "cache", "begun")) })
+	interrupt()
+	check.Equal(t, "git has failed", pushed() != nil, true)
+	eventually(t, "nothing of the app is left", func() bool { return !check.Exists(dir) })
+	c.turnOff("building")
+	check.Contains(t, c.push("main"), "blog v1 is deployed")
+}
+
+func TestPushOfEveryBranchDeploysOnlyAFew(t *testing.T) {
+	t.Parallel()
+	n := startAPINode(t)
+	c := n.bearer("ci").checkout("blog")
+	for number := range 5 {
+		c.git("branch", fmt.Sprint("old-", number))
+	}
+	check.Contains(t, c.failsToPush("--all"), "at most 5 branches, so old-4 was not deployed")
+	check.Equal(t, "instances", len(n.instances()), 5)
 }
 
 func TestPushMeetsAnUpgradeAndACrash(t *testing.T) {
