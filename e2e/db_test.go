@@ -245,3 +245,24 @@ func TestNodeWithoutPackagesTurnsToTheOfficialImage(t *testing.T) {
 		"it is to run the image redis:7", "the Docker engine cannot be reached", "apt install redis-server")
 	check.Equal(t, "instances", len(n.instances()), 0)
 }
+
+func TestDatabaseJoinsItsAppOnAWorkerAndMovesWithIt(t *testing.T) {
+	t.Parallel()
+	e := dbEngines[2]
+	require.Part(t, check.Exists(e.server), e.name)
+	c := startCluster(t, 1)
+	first, worker := c.nodes[0], c.addWorker()
+	c.awaitAllUp()
+	web := first.deploy("web")
+	web.moveTo(worker)
+	first.run("db", "create", e.name, "db", "--for", "web")
+	check.Equal(t, "the database's node", first.app("db").status().Node, web.status().Node)
+	e.write(web, "live")
+	web.moveTo(first)
+	check.Equal(t, "after a move", e.read(web), "live")
+
+	tenant := web.add("acme")
+	tenant.moveTo(worker)
+	e.write(tenant, "own")
+	check.Equal(t, "a tenant on the worker", e.read(tenant), "own")
+}

@@ -639,6 +639,10 @@ components:
       type: object
     OverviewRow:
       properties:
+        added_hosts:
+          items:
+            type: string
+          type: array
         app:
           type: string
         awake_because:
@@ -1328,6 +1332,10 @@ components:
       type: object
     Saved:
       properties:
+        added_hosts:
+          items:
+            type: string
+          type: array
         app:
           type: string
         awake_because:
@@ -1647,6 +1655,10 @@ components:
       type: object
     Status:
       properties:
+        added_hosts:
+          items:
+            type: string
+          type: array
         app:
           type: string
         awake_because:
@@ -2196,6 +2208,10 @@ components:
       type: object
     Why:
       properties:
+        added_hosts:
+          items:
+            type: string
+          type: array
         app:
           type: string
         awake_because:

@@ -76,6 +76,8 @@ func (e Engine) dropCacheOfImage(remove func()) {
 func (e Engine) dropCacheNaming(node string) {
 	e.t.Helper()
 	e.withBuildCache(func(ctx context.Context, c buildCache) {
-		c.drop(ctx, c.records(ctx), func(record *control.UsageRecord) bool { return node != "" && strings.Contains(record.Description, node) })
+		c.drop(ctx, c.records(ctx), func(record *control.UsageRecord) bool {
+			return node != "" && strings.Contains(record.Description, node)
+		})
 	})
 }
