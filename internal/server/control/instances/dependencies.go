@@ -50,11 +50,13 @@ func (c *Controller) Dependency(ctx context.Context, dependent catalog.Resolved,
 		return catalog.Resolved{}, err
 	}
 	r, err := c.cfg.Lookup.Resolve(n)
-	if err == nil && r.Node != dependent.Node {
+	switch {
+	case err != nil:
+	case r.Node != dependent.Node:
 		err = c.errApart(dependent.Instance, r.Instance)
-	} else if err == nil && !need.Shared && r.IsPreview() != dependent.IsPreview() {
+	case !need.Shared && r.IsPreview() != dependent.IsPreview():
 		err = fault.Conflict.Errorf("a preview and an instance that is not a preview may not share data: give one of them another name")
-	} else if err == nil && dependent.IsPreview() && !r.IsPreview() && r.Release.Manifest.Database.Engine != "" {
+	case dependent.IsPreview() && !r.IsPreview() && r.Release.Manifest.Database.Engine != "":
 		err = fault.Conflict.Errorf("a preview may not use the live database: remove shared = true, and it gets one of its own")
 	}
 	return r, err
