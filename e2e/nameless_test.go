@@ -46,7 +46,7 @@ func TestBesideAManifestCommandsNeedNoName(t *testing.T) {
 	}
 	check.Contains(t, a.beside(2, "status blog shop"), "too many arguments")
 
-	check.Write(t, a.dir, "torpor.toml", "nmae = 'blog'")
+	check.Write(t, a.dir, "torpor.toml", "title = 'blog'")
 	check.Contains(t, a.beside(2, "status"), "torpor.toml:1", "give the app's name")
 	a.beside(0, "status blog")
 }

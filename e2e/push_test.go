@@ -210,7 +210,7 @@ func TestPushSaysWhatItCannotDeploy(t *testing.T) {
 	refuses("the commit's files pass the limit of 2", func() { check.Write(t, c.dir, "zeros", strings.Repeat("0", 3<<20)) })
 	refuses("more than 10 files", func() { check.Write(t, c.dir, strings.Repeat("a/", 10)+"file", "") })
 	refuses("has no torpor.toml", func() { c.git("rm", "torpor.toml") })
-	refuses("torpor.toml:1", func() { check.Write(t, c.dir, "torpor.toml", "nmae = 1") })
+	refuses("torpor.toml:1", func() { check.Write(t, c.dir, "torpor.toml", "title = 1") })
 	refuses("is an absolute path", func() { check.OK(t, os.Symlink(filepath.Join(n.Dir, "serve.log"), filepath.Join(c.dir, "link"))) })
 	pointer := "version https://git-lfs.github.com/spec/v1\noid sha256:" + strings.Repeat("a", 64) + "\nsize 12345\n"
 	refuses(`"art/logo.png" is in Git LFS`, func() { check.Write(t, c.dir, "art/logo.png", pointer) })

@@ -139,6 +139,23 @@ func TestProcessGetsATerminal(t *testing.T) {
 	s.await("no-such-program")
 }
 
+func TestShellOnATerminalHasJobControl(t *testing.T) {
+	t.Parallel()
+	withAndWithoutCgroups(t, func(t *testing.T, n *node) {
+		n.deploy("blog", `env.PS1 = "prompt>"`)
+		s := n.openTerminal("blog", "sh")
+		s.await("prompt>")
+		s.press("sh -c 'echo $((6*7)); exec cat'\r")
+		s.await("42")
+		s.press("\x1a") // Ctrl-Z
+		s.await("Stopped")
+		s.press("kill -9 %1; wait; exit 3\r")
+		s.await("exit 3")
+		s.press("exit 3\r") // The shell may refuse the first, while it takes the job for stopped.
+		s.assertEnds(3)
+	})
+}
+
 func TestContainerGetsATerminal(t *testing.T) {
 	t.Parallel()
 	n := startDockerNode(t)

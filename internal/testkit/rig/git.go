@@ -1,10 +1,10 @@
 package rig
 
 import (
-	"syscall"
 	"context"
 	"os"
 	"os/exec"
+	"syscall"
 )
 
 // GitAuthor is the author of the commits that [Git] makes.
