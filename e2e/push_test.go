@@ -183,6 +183,7 @@ func TestPushNeedsATokenThatCoversItsTarget(t *testing.T) {
 	check.Contains(t, pulls.failsToPush("main:acme"), "limited to previews")
 	pulls.push("main:pr-1")
 	pulls.push("--delete", "pr-1")
+	check.Contains(t, n.run("events"), "blog/pr-1: token pulls removed the preview with its branch")
 	c.assertServes("v1")
 
 	output, _ := c.tryGit("ls-remote", c.remote) // The output says that it failed.

@@ -12,7 +12,7 @@ import (
 	"github.com/torpor-host/torpor/internal/core/fault"
 	"github.com/torpor-host/torpor/internal/core/human"
 	"github.com/torpor-host/torpor/internal/core/name"
-	"github.com/torpor-host/torpor/internal/server/api/client"
+	"github.com/torpor-host/torpor/internal/server/control/auth"
 	"github.com/torpor-host/torpor/internal/server/control/pushes"
 	"github.com/torpor-host/torpor/internal/store/git"
 	"github.com/torpor-host/torpor/internal/sys/problem"
@@ -80,15 +80,17 @@ func (s server) postGitPush(out *reply, in *request) error {
 	}
 	connection := http.NewResponseController(out.w)
 	_ = connection.EnableFullDuplex() // HTTP/2 refuses, because it is full duplex already.
-	node := client.Within(s.as(in.caller))
 	body := steadyBody{in: in, connection: connection}
 	answer := &gitAnswer{reply: out, media: gitResultType}
 	err := s.control.Pushes.Receive(in.Context(), in.app, body, in.ContentLength, answer, pushes.Actions{
 		Deploy: func(ctx context.Context, c pushes.Checkout, say io.Writer) error {
-			return s.node.DeployPush(ctx, node, c, say)
+			return s.node.DeployPush(ctx, s.as(in.caller), c, say)
 		},
 		Remove: func(ctx context.Context, preview name.Instance) error {
-			_, err := node.RemoveInstance(ctx, preview, false)
+			_, err := s.control.Instances.RemoveInstance(ctx, preview, false) // Whoever may push may remove the app's previews.
+			if err == nil {
+				s.control.Auth.Record(in.caller, auth.Change{Instance: preview, Action: auth.ActRemove, Detail: "removed the preview with its branch"})
+			}
 			return err
 		},
 	})

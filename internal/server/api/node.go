@@ -8,7 +8,6 @@ import (
 
 	"github.com/torpor-host/torpor/internal/core/human"
 	"github.com/torpor-host/torpor/internal/core/name"
-	"github.com/torpor-host/torpor/internal/server/api/client"
 	"github.com/torpor-host/torpor/internal/server/api/types"
 	"github.com/torpor-host/torpor/internal/server/control/auth"
 	"github.com/torpor-host/torpor/internal/server/control/pushes"
@@ -20,7 +19,7 @@ type Node interface {
 	// Upgrade returns once a new process serves in its place.
 	Upgrade(ctx context.Context, by auth.Caller, u types.Upgrade) (types.Upgraded, error)
 	// DeployPush deploys the files of a git push through api, and writes its progress to say in whole lines.
-	DeployPush(ctx context.Context, api *client.Client, c pushes.Checkout, say io.Writer) error
+	DeployPush(ctx context.Context, api http.Handler, c pushes.Checkout, say io.Writer) error
 	// Addr returns the TCP address of the edge's listener for plain HTTP.
 	Addr() net.Addr
 	// ConsoleURL returns the scheme and host at which a browser reaches the console, or "" if no browser can.

@@ -58,11 +58,11 @@ type apiParts struct {
 type PushDeployer func(ctx context.Context, api *client.Client, c pushes.Checkout, say io.Writer) error
 
 // DeployPush implements [api.Node].
-func (n *Node) DeployPush(ctx context.Context, api *client.Client, c pushes.Checkout, say io.Writer) error {
+func (n *Node) DeployPush(ctx context.Context, api http.Handler, c pushes.Checkout, say io.Writer) error {
 	if n.cfg.DeployPush == nil {
 		return fault.Conflict.Errorf("this node takes no pushes: start one with `torpor serve`")
 	}
-	return n.cfg.DeployPush(ctx, api, c, say)
+	return n.cfg.DeployPush(ctx, client.Within(api), c, say)
 }
 
 // APIAddr returns the address that the API listens on, or nil.
