@@ -77,8 +77,16 @@ type input struct {
 }
 
 func (in input) Read(p []byte) (int, error) {
+	raw, err := in.file.SyscallConn() // Unlike Fd, this is safe while the file's owner closes it.
+	if err != nil {
+		return 0, err
+	}
 	for {
-		n, err := unix.Poll([]unix.PollFd{{Fd: int32(in.file.Fd()), Events: unix.POLLIN}}, inputPoll)
+		var n int
+		closed := raw.Control(func(fd uintptr) { n, err = unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}, inputPoll) })
+		if closed != nil {
+			return 0, closed
+		}
 		select {
 		case <-in.done:
 			return 0, io.EOF
