@@ -57,8 +57,8 @@ func (c buildCache) drop(ctx context.Context, records []*control.UsageRecord, is
 	}
 }
 
-// dropCacheOfImage calls remove, which must remove an image that a test has imported, and then deletes what was built on
-// that image. Its layer is the one that an image has before the call, and none has afterwards.
+// dropCacheOfImage calls remove, which must remove only a test's images, and then deletes what was built on
+// them. Their first layer is one that an image has before the call, and none has afterwards.
 func (e Engine) dropCacheOfImage(remove func()) {
 	e.t.Helper()
 	e.withBuildCache(func(ctx context.Context, c buildCache) {

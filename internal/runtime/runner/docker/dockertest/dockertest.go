@@ -204,10 +204,12 @@ func (e Engine) Clear(node string) {
 		_, err := e.NetworkRemove(ctx, network.ID, client.NetworkRemoveOptions{})
 		e.check(err)
 	}
-	for _, tag := range e.Tags(node) {
-		_, err := e.ImageRemove(ctx, tag, client.ImageRemoveOptions{Force: true, PruneChildren: true})
-		e.check(err)
-	}
+	e.dropCacheOfImage(func() {
+		for _, tag := range e.Tags(node) {
+			_, err := e.ImageRemove(ctx, tag, client.ImageRemoveOptions{Force: true, PruneChildren: true})
+			e.check(err)
+		}
+	})
 	e.dropCacheNaming(node)
 }
 
