@@ -36,13 +36,14 @@ func (c *cli) forFlag(cmd *cobra.Command) func() (name.App, error) {
 
 // attachDatabase adds a database to an app's settings. The app's manifest stays as it is, so that no later deploy
 // or rollback can leave the app without its database.
-func (c *cli) attachDatabase(ctx context.Context, node *client.Client, db newDatabase, app name.App) error {
+func (c *cli) attachDatabase(ctx context.Context, node *client.Client, db newDatabase) error {
+	app := db.app
 	change := types.SettingsChange{Add: map[manifest.Setting]string{manifest.AttachedDatabases: fmt.Sprintf("[%q]", db.name)}}
 	changed, err := node.ChangeSettings(ctx, app.Default(), change)
 	if err != nil {
 		return fmt.Errorf("%s is ready, but was not attached to %s: %w\nRun this command again when that is fixed", db.name, app, err)
 	}
-	variable, err := variableFor(ctx, node, db, app)
+	variable, err := variableFor(ctx, node, db)
 	if err != nil {
 		return err
 	}
@@ -67,8 +68,8 @@ func (c *cli) attachDatabase(ctx context.Context, node *client.Client, db newDat
 }
 
 // variableFor returns the variable in which an app finds a database's URL. Only the first database of a kind gets the usual one.
-func variableFor(ctx context.Context, node *client.Client, db newDatabase, app name.App) (string, error) {
-	attached, err := attachedTo(ctx, node, app)
+func variableFor(ctx context.Context, node *client.Client, db newDatabase) (string, error) {
+	attached, err := attachedTo(ctx, node, db.app)
 	if err != nil {
 		return "", err
 	}

@@ -27,7 +27,8 @@ var errNotInstalled = errors.New("the node lacks its packages")
 type newDatabase struct {
 	database.Recipe
 	name         name.App
-	image        string // empty for the node's packages
+	app          name.App // the app that is to use it
+	image        string   // empty for the node's packages
 	onlyPackages bool
 	reuseData    bool
 }
@@ -74,12 +75,11 @@ func (c *cli) dbCreate() *cobra.Command {
 			_, err := io.WriteString(c.out, db.Manifest(db.name, db.image))
 			return err
 		}
-		app, err := chosenApp()
-		if err != nil {
+		if db.app, err = chosenApp(); err != nil {
 			return err
 		}
-		if app == db.name {
-			return fault.Invalid.Errorf("a database is an app of its own, and needs another name than %s, such as %[1]s-db", app)
+		if db.app == db.name {
+			return fault.Invalid.Errorf("a database is an app of its own, and needs another name than %s, such as %[1]s-db", db.app)
 		}
 		node, err := c.client()
 		if err != nil {
@@ -88,7 +88,7 @@ func (c *cli) dbCreate() *cobra.Command {
 		if err := c.ensureDatabase(cmd.Context(), node, db); err != nil {
 			return err
 		}
-		return c.attachDatabase(cmd.Context(), node, db, app)
+		return c.attachDatabase(cmd.Context(), node, db)
 	}
 	return cmd
 }
@@ -165,9 +165,23 @@ func (c *cli) startDatabase(ctx context.Context, node *client.Client, db newData
 		return err
 	}
 	_, _ = node.Do(ctx, db.name.Default(), types.Sleep) // If an app uses it already, it stays awake.
+	c.moveToApp(ctx, node, db)
 	c.progress.linef("%s runs %s from %s; `torpor db create %s %[1]s --print%[5]s` shows its manifest",
 		db.name, db.Title, cmp.Or(db.image, "the node's packages"), db.Engine, imageFlag(db.image))
 	return nil
+}
+
+// moveToApp takes a new database to its app's node, in a cluster. If that fails, the node refuses to attach it, and says why.
+func (c *cli) moveToApp(ctx context.Context, node *client.Client, db newDatabase) {
+	app, errApp := node.Status(ctx, db.app.Default())
+	own, errOwn := node.Status(ctx, db.name.Default())
+	if errApp != nil || errOwn != nil || app.Node == own.Node {
+		return
+	}
+	c.progress.linef("%s: moving to %s, where %s is", db.name, app.Node, db.app)
+	if _, err := node.Move(ctx, db.name.Default(), name.Node(app.Node)); err != nil {
+		c.warn([]string{err.Error()})
+	}
 }
 
 func imageFlag(image string) string {

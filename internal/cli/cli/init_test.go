@@ -42,7 +42,7 @@ func TestInitNeedsNoNodeAndReplacesAManifestOnlyWhenForced(t *testing.T) {
 	check.Equal(t, "manifest", source(t, dir, manifest.File), printed)
 
 	found := check.Decode[detect.Result](t, run(t, "init", dir, "--name", "other", "--force", "--json"))
-	check.Equal(t, "result", found, detect.Result{Name: "other", Kind: "static site", Manifest: source(t, dir, manifest.File), Warnings: []string{}})
+	check.Equal(t, "result", found, detect.Result{Name: "other", Kind: "static site", Manifest: source(t, dir, manifest.File), Warnings: []string{}, Databases: []detect.Database{}})
 }
 
 func TestInitDoesNotWriteThroughALink(t *testing.T) {

@@ -639,6 +639,10 @@ components:
       type: object
     OverviewRow:
       properties:
+        added_hosts:
+          items:
+            type: string
+          type: array
         app:
           type: string
         awake_because:
@@ -653,6 +657,8 @@ components:
           type: string
         data_dir:
           nullable: true
+          type: string
+        database:
           type: string
         day:
           $ref: '#/components/schemas/Strip'
@@ -1326,6 +1332,10 @@ components:
       type: object
     Saved:
       properties:
+        added_hosts:
+          items:
+            type: string
+          type: array
         app:
           type: string
         awake_because:
@@ -1344,6 +1354,8 @@ components:
           type: boolean
         data_dir:
           nullable: true
+          type: string
+        database:
           type: string
         down:
           nullable: true
@@ -1643,6 +1655,10 @@ components:
       type: object
     Status:
       properties:
+        added_hosts:
+          items:
+            type: string
+          type: array
         app:
           type: string
         awake_because:
@@ -1657,6 +1673,8 @@ components:
           type: string
         data_dir:
           nullable: true
+          type: string
+        database:
           type: string
         down:
           nullable: true
@@ -2190,6 +2208,10 @@ components:
       type: object
     Why:
       properties:
+        added_hosts:
+          items:
+            type: string
+          type: array
         app:
           type: string
         awake_because:
@@ -2204,6 +2226,8 @@ components:
           type: string
         data_dir:
           nullable: true
+          type: string
+        database:
           type: string
         down:
           nullable: true
@@ -2669,6 +2693,95 @@ paths:
         default:
           $ref: '#/components/responses/Problem'
       summary: Change the secrets of an app
+      x-role: deployer
+  /v1/apps/{app}/git/git-receive-pack:
+    post:
+      operationId: gitPush
+      parameters:
+        - in: path
+          name: app
+          required: true
+          schema:
+            type: string
+      requestBody:
+        content:
+          application/x-git-receive-pack-request:
+            schema:
+              format: binary
+              type: string
+      responses:
+        "200":
+          content:
+            application/x-git-receive-pack-result:
+              schema:
+                format: binary
+                type: string
+          description: Done
+        default:
+          content:
+            text/plain:
+              schema:
+                format: binary
+                type: string
+          description: An error, as git shows it
+      summary: Receive a git push, and deploy its branches
+      x-role: deployer
+  /v1/apps/{app}/git/info/lfs/objects/batch:
+    post:
+      operationId: refuseLFS
+      parameters:
+        - in: path
+          name: app
+          required: true
+          schema:
+            type: string
+      responses:
+        "200":
+          content:
+            application/vnd.git-lfs+json:
+              schema:
+                format: binary
+                type: string
+          description: Done
+        default:
+          content:
+            text/plain:
+              schema:
+                format: binary
+                type: string
+          description: An error, as git shows it
+      summary: Tell Git LFS, with status 422, that its files are not taken
+      x-role: deployer
+  /v1/apps/{app}/git/info/refs:
+    get:
+      operationId: getGitRefs
+      parameters:
+        - in: path
+          name: app
+          required: true
+          schema:
+            type: string
+        - description: Must be git-receive-pack
+          in: query
+          name: service
+          schema:
+            type: string
+      responses:
+        "200":
+          content:
+            application/x-git-receive-pack-advertisement:
+              schema:
+                format: binary
+                type: string
+          description: Done
+        default:
+          content:
+            text/plain:
+              schema:
+                format: binary
+                type: string
+          description: An error, as git shows it
+      summary: Begin a git push; also at /{app}.git/info/refs, and with the token as a Basic password
       x-role: deployer
   /v1/apps/{app}/instances:
     get:
