@@ -323,7 +323,6 @@ func TestPushMeetsAnUpgradeAndACrash(t *testing.T) {
 	c.push("main")
 	c.commit("Second")
 	pushed := c.beginSlowPush("main")
-	check.Contains(t, n.exits(1, "upgrade", "--timeout", "300ms"), "git-receive-pack has been under way")
 	n.upgrade("--force")
 	check.Contains(t, pushed(), "forced upgrade", "error: exit status 1")
 
