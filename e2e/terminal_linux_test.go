@@ -141,7 +141,7 @@ func TestProcessGetsATerminal(t *testing.T) {
 
 func TestShellOnATerminalHasJobControl(t *testing.T) {
 	t.Parallel()
-	withAndWithoutCgroups(t, func(t *testing.T, n *node) {
+	withAndWithoutCgroups(t, func(_ *testing.T, n *node) {
 		n.deploy("blog", `env.PS1 = "prompt>"`)
 		s := n.openTerminal("blog", "sh")
 		s.await("prompt>")
