@@ -28,7 +28,7 @@ services:
   web: {build: ., ports: ["8000:80"], depends_on: [db], privileged: true}
   db: {image: "postgres:17", environment: {POSTGRES_PASSWORD: $PASSWORD}}
 `})
-	check.Contains(t, n.exits(0, "compose", a.dir, "--print"), "web: cannot honour privileged")
+	a.writeAll(tree{"Dockerfile": "FROM scratch\n"})
 	printed := n.run("compose", a.dir, "--print")
 	check.Contains(t, printed, "myshop-web", "POSTGRES_PASSWORD")
 	check.Lacks(t, printed, "hunter2")
@@ -49,12 +49,16 @@ func TestComposeSaysWhatIsWrongAndDeploysNothing(t *testing.T) {
 	for services, want := range map[string]string{
 		`a: {image: i, depends_on: [b]}, b: {image: i, depends_on: [a]}`: "cycle",
 		`a: {image: i}, b: {image: i, stop_signal: SIGNOPE}`:             "stop.signal",
-		`a: {image: i}, b: {image: i, volumes: ["./gone:/d"]}`:           "mkdir -p",
+		`a: {image: i}, b: {image: i, volumes: ["/srv:/d"]}`:             "--allow-mount /srv",
 		`a: {image: i}, b: {build: .}`:                                   "Dockerfile",
 	} {
 		check.Contains(t, n.exits(2, "compose", "--fresh", check.Write(t, t.TempDir(), "compose.yaml", "services: {"+services+"}")), want)
 	}
 	check.Equal(t, "instances", len(n.instances()), 0)
+
+	several := `services: {a: {image: i, pid: host, privileged: true}, b: {image: i, runtime: kata, network_mode: host}}`
+	check.Contains(t, n.exits(2, "compose", "--fresh", check.Write(t, t.TempDir(), "compose.yaml", several)),
+		"a: pid: cannot be honoured", "b: runtime: cannot be honoured", "--allow-power privileged", "--allow-power host_network", "--ignore a.pid")
 
 	n.deploy("shop-web")
 	check.Contains(t, n.exits(1, "compose", "--fresh", check.Write(t, t.TempDir(), "compose.yaml", "{name: shop, services: {web: {image: i}}}")), "did not make")
@@ -148,15 +152,15 @@ func TestComposeAdoptsAVolumeOnlyWhenToldAndThenKeepsIt(t *testing.T) {
 	t.Cleanup(remove)
 	_, err = engine.ContainerStart(t.Context(), user.ID, client.ContainerStartOptions{})
 	check.OK(t, err)
-	check.Contains(t, n.exits(1, "compose", dir, "--adopt-volumes"), "in use", "Nothing was deployed")
+	check.Contains(t, n.exits(2, "compose", dir, "--adopt-volumes"), "in use", "Nothing was deployed")
 	remove()
 
 	n.run("compose", dir, "--adopt-volumes")
-	check.Contains(t, n.exits(1, "compose", dir, "--fresh"), "since an earlier run")
+	check.Contains(t, n.exits(2, "compose", dir, "--fresh"), "since an earlier run")
 	check.Equal(t, "project", check.Decode[struct{ Project string }](t, n.run("compose", dir, "--json")).Project, "shop")
 	check.Equal(t, "data", n.run("exec", "shop-web", "--", "/bin/cat", "/db/row"), "kept")
 	n.run("sleep", "shop-web")
-	check.Contains(t, n.exits(1, "compose", dir, "--name", "other", "--adopt-volumes"), "in use", "shop-web")
+	check.Contains(t, n.exits(2, "compose", dir, "--name", "other", "--adopt-volumes"), "in use", "shop-web")
 }
 
 func TestComposeFindsTheAnonymousVolumeOfAProjectsContainer(t *testing.T) {
@@ -172,13 +176,4 @@ func TestComposeFindsTheAnonymousVolumeOfAProjectsContainer(t *testing.T) {
 	})
 	dir := n.project(project, tree{"compose.yaml": fmt.Sprintf(`{services: {web: {image: %q, ports: ["3000"]}}}`, n.image)}).dir
 	check.Contains(t, n.exits(2, "compose", dir), "--adopt-volumes", "--fresh")
-}
-
-func TestComposeNamesTheNetworksAndLabelsThatItCannotHonour(t *testing.T) {
-	t.Parallel()
-	n := newNode(t)
-	const web = "services: {web: {image: web, volumes: ['data:/db']}}\n"
-	check.Lacks(t, n.exits(0, "compose", "--print", n.project("plain", tree{"compose.yaml": web + "volumes: {data: {}}"}).dir), "cannot honour")
-	dir := n.project("shop", tree{"compose.yaml": web + "volumes: {data: {labels: [a=b]}}\nnetworks: {default: {internal: true}}"}).dir
-	check.Contains(t, n.exits(0, "compose", "--print", dir), "cannot honour networks.default, volumes.data.labels")
 }

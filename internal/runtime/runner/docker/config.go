@@ -86,8 +86,8 @@ func (r *Runner) mounts(wanted []runner.Mount) (all []mount.Mount) {
 	for _, m := range wanted {
 		made := mount.Mount{Type: mount.TypeBind, Source: m.Source, Target: m.Target, ReadOnly: m.ReadOnly}
 		// The engine populates only volumes, so use a volume that is bound to the
-		// directory. Removing such a volume leaves the directory unchanged.
-		if m.Populate {
+		// directory. Removing such a volume leaves the directory unchanged. It cannot be read-only.
+		if m.Populate && !m.ReadOnly {
 			bound := &mount.Driver{Name: "local", Options: map[string]string{"type": "none", "o": "bind", "device": m.Source}}
 			made.Type = mount.TypeVolume
 			made.Source = ""

@@ -89,7 +89,11 @@ func (c *Controller) makeFiles(ctx context.Context, s types.Shipment, release *c
 	// Refuse now what the promotion would refuse, so that the user does not wait for a build first.
 	req := promotion{app: s.App, channel: s.Channel, preview: s.Preview, limits: limits}
 	if s.Channel != "" || s.Preview != "" {
-		if _, err := c.planFollowers(req, release.Manifest); err != nil {
+		m := *release.Manifest
+		if m.IsService() { // A project's services are all shipped before any is promoted.
+			m.Needs = nil
+		}
+		if _, err := c.planFollowers(req, &m); err != nil {
 			return nil, err
 		}
 	}
