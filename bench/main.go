@@ -53,6 +53,7 @@ var benchmarks = []benchmark{
 	{"promote", "a promotion to many sleeping instances", promote},
 	{"push", "what a git push of one changed file sends", gitPush},
 	{"container", "a container's wake", containerWake},
+	{"compose", "a Compose project's wake, and a deploy that changes nothing", composeProject},
 	{"tenants", "kept paths, and a new tenant's first request", tenants},
 	{"static", "a small static file", staticFiles},
 	{"tcp", "a published TCP port", tcpPort},

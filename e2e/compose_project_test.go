@@ -247,7 +247,7 @@ func TestVolumeStaysWhereItIsWhenASecondServiceMountsIt(t *testing.T) {
 	check.Contains(t, n.run(both...), "unchanged: shop-web")
 	check.Equal(t, "what the new service sees", web.answer("/ask?backup:8080/read?/from/rows"), "written")
 
-	n.run("data", "reset", "shop-web", "--yes")
+	n.run("data", "reset", "shop-web")
 	web.answer("/write?/db/fresh")
 	check.Equal(t, "after a reset", web.answer("/ask?backup:8080/read?/from/rows")+" "+web.answer("/ask?backup:8080/read?/from/fresh"), "no written")
 

@@ -62,9 +62,8 @@ type Plan struct {
 	LastDataHold               name.Release // the latest release, up to this one, that has HoldsForData
 
 	Port        int  // the app's fixed port; zero if it has none
-	NoListener  bool // the release takes no requests
+	NoListener  bool // the release takes no requests; false for a project, which must overlap to keep its services awake
 	WorkersOnly bool // the release has only workers and jobs
-	IsProject   bool
 	IsService   bool // the release is a service of a project, whose other services reach it without the gate
 }
 

@@ -28,7 +28,7 @@ const startUpGrace = time.Minute
 func (e Recovered) apply(m *machine) {
 	m.configure(e.Config)
 	m.Target = m.rollout().Choose()
-	if e.Needed {
+	if e.Needed && !m.Plan().IsService { // A service gets an idle window below, and then its project keeps it.
 		m.neededUntil = m.Now.Add(startUpGrace)
 	}
 	for _, aux := range e.AuxLaunches {
@@ -180,8 +180,8 @@ func (m *machine) finishUnseenStop() {
 	m.Launch = Launch{ID: m.Facts.Launch, Version: m.Facts.Serving, stop: stopProgress{cause: m.Facts.Ending}}
 	if m.Facts.Ending == "" && m.Facts.FirstRun != nil {
 		m.Launch.stop.cause = ByDeploy // The first run's outcome will be reported instead.
-	} else if m.Facts.Ending == "" && (m.Plan().IsProject || m.Facts.Serving == m.Facts.Completed) {
-		m.Facts.Awake = false // It had no process to lose. The services that are adopted wake it again.
+	} else if m.Facts.Ending == "" && m.Facts.Completed.Release != 0 && m.Facts.Serving == m.Facts.Completed {
+		m.Facts.Awake = false // The service had done its work, and so had no process to lose.
 	} else if m.Facts.Ending == "" {
 		m.announce(UserEvent{Kind: Crashed, Reason: Reason{Cause: ByFailure, Detail: "it ended while the node was down"}})
 		m.Facts.Awake = false

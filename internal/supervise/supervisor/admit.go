@@ -46,11 +46,18 @@ func (s *Supervisor) Admit(ctx context.Context, n name.Instance, want gate.Want)
 	if !ok {
 		return nil, &gate.Refusal{Reason: gate.Stopped} // The instance was removed just now.
 	}
+	i := s.pin(r)
+	defer i.unpin()
+	if _, exists := s.projectOf(r); !exists && r.Release.Manifest.IsService() { // A tenant's first launch makes its project.
+		pass, err := i.wait(ctx, want)
+		if err != nil {
+			return nil, err
+		}
+		pass.Leave()
+	}
 	if err := s.awaitProject(ctx, r, want); err != nil {
 		return nil, err
 	}
-	i := s.pin(r)
-	defer i.unpin()
 	return i.wait(ctx, want)
 }
 

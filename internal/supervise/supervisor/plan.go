@@ -18,8 +18,8 @@ func planOf(r *catalog.Release) *lifecycle.Plan {
 		Settle: m.Deploy.Settle.Std(), Drain: m.Deploy.Drain.Std(), HoldTimeout: m.Deploy.HoldTimeout.Std(),
 		Concurrency: m.Deploy.Concurrency, Holds: m.Holds(), Migrates: !m.Deploy.Migrate.IsZero(), LastHold: r.LastHold, LastDataHold: r.LastDataHold,
 		HoldsForData: m.HoldsForData(), CountsRuns: m.Handshake != nil, Undoes: m.Undoes(),
-		Port: m.FixedPort(), NoListener: m.Listen == manifest.ListenNone && !m.Listens(), WorkersOnly: !m.HasMain(),
-		IsProject: m.IsProject(), IsService: m.IsService(), KeepsTime: m.KeepsTime(), WatchesWork: m.Sleep.Working == manifest.CountWork,
+		Port: m.FixedPort(), NoListener: m.Listen == manifest.ListenNone && !m.Listens() && !m.IsProject(), WorkersOnly: !m.HasMain(),
+		IsService: m.IsService(), KeepsTime: m.KeepsTime(), WatchesWork: m.Sleep.Working == manifest.CountWork,
 	}
 	if m.Naps() {
 		p.Nap = m.Sleep.Nap.Std()

@@ -1,6 +1,7 @@
 package instances
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strings"
@@ -68,9 +69,13 @@ func (c *Controller) NewDependency(dependent catalog.Resolved, need manifest.Nee
 		return nil, fault.Conflict.Errorf("a second %s would write to %s as the first does: need it with shared = true, "+
 			"or keep its data in its data directory", need.App, shared)
 	}
+	madeFor := dependent.Name.App()
+	if dependent.Release.Manifest.Project != "" { // A project and its services make each other, and all go with the instance that the user made.
+		madeFor = cmp.Or(dependent.MadeFor, madeFor)
+	}
 	return &catalog.Instance{
 		Name: need.For(dependent.Name), ID: name.NewID(), Channel: channel, Created: time.Now().UnixMilli(),
-		Node: dependent.Node, MadeFor: dependent.Name.App(), ForPreview: dependent.IsPreview(),
+		Node: dependent.Node, MadeFor: madeFor, ForPreview: dependent.IsPreview(),
 	}, nil
 }
 

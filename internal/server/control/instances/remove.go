@@ -66,7 +66,7 @@ func (c *Controller) removeInstance(ctx context.Context, n name.Instance, delete
 		}
 		return nil, kept, nil
 	})
-	if err != nil {
+	if err != nil || matches != nil && removed.Instances == 0 {
 		return removed, err
 	}
 	ctx = context.WithoutCancel(ctx)

@@ -116,7 +116,7 @@ func (f *Finder) DependentOf(n name.Instance) name.Instance {
 		for _, need := range f.RequiredBy(app) {
 			namesake := name.Instance(string(app) + strings.TrimPrefix(string(n), string(n.App())))
 			switch r, exists := f.cfg.Catalog.Resolve(namesake); {
-			case need.App != n.App():
+			case need.App != n.App(), exists && r.MadeFor == n.App(): // What was made for an instance goes with it.
 			case need.Shared && n.IsDefault():
 				return app.Default()
 			case exists && slices.ContainsFunc(r.Release.Manifest.Required(), func(own manifest.Need) bool { return own.For(namesake) == n }):
