@@ -78,7 +78,7 @@ func composeProject(ctx context.Context, l *lab, opts options) (_ report, err er
 	return report{
 		baseline: strings.Join(command, " "),
 		measures: []measure{
-			compareMedians("first byte", milliseconds, wakes, starts).atMostTimes(1.2),
+			compareMedians("first byte", milliseconds, wakes, starts).ratioAtMost(1.2),
 			compareMedians("a run that changes nothing", milliseconds, runs, ups).atMost(1000),
 		},
 		method: fmt.Sprintf("Three services, one of which depends on the other two. %d interleaved samples of each.\n"+
