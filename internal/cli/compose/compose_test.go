@@ -1,8 +1,10 @@
 package compose
 
 import (
-	"os"
+	"fmt"
+	"net/netip"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -37,24 +39,40 @@ volumes:
   data:
 `
 
-// convert loads the project shop, whose other files come in pairs of name and content.
-func convert(t *testing.T, opts Options, yaml string, others ...string) (Plan, error) {
+// convert loads the project shop, whose other files come in pairs of name and content. Its error is the loader's, or lists the obstacles.
+func convert(t *testing.T, opts Options, yaml string, others ...string) (*Plan, error) {
 	t.Helper()
 	dir := t.TempDir()
 	files := append([]string{"compose.yaml", yaml, ".env", "PASSWORD=hunter2\n", "web.env", "MODE=live\n"}, others...)
 	for i := 0; i < len(files); i += 2 {
-		if err := os.WriteFile(filepath.Join(dir, files[i]), []byte(files[i+1]), 0o600); err != nil {
-			t.Fatal(err)
-		}
+		check.Write(t, dir, files[i], files[i+1])
 	}
 	project, err := Load(t.Context(), []string{dir}, "shop")
 	if err != nil {
-		return Plan{}, err
+		return nil, err
 	}
-	return project.Convert(opts)
+	plan := project.Convert(opts)
+	return plan, plan.Err()
 }
 
-func mustConvert(t *testing.T, opts Options, yaml string, others ...string) Plan {
+// service returns the app of a service.
+func (p *Plan) service(name string) App {
+	return p.Apps[slices.IndexFunc(p.Apps, func(app App) bool { return app.Service == name })]
+}
+
+// records returns what a deploy of the plan would store.
+func (p *Plan) records(t *testing.T) map[name.App]Record {
+	t.Helper()
+	records := make(map[name.App]Record)
+	for _, app := range append([]App{p.Own}, p.Apps...) {
+		record, err := ParseRecord(app.Set[RecordVariable])
+		check.OK(t, err)
+		records[app.Name] = record
+	}
+	return records
+}
+
+func mustConvert(t *testing.T, opts Options, yaml string, others ...string) *Plan {
 	t.Helper()
 	plan, err := convert(t, opts, yaml, others...)
 	if err != nil {
@@ -72,11 +90,8 @@ func contains(t *testing.T, text, part string) {
 
 func TestServicesBecomeAppsInTheOrderOfTheirNeeds(t *testing.T) {
 	plan := mustConvert(t, Options{Idle: time.Minute}, shop)
-	db := plan.Apps[0].Manifest
-	web := plan.Apps[1].Manifest
-	worker := plan.Apps[2].Manifest
-	check.Equal(t, "names", []name.App{db.Name, web.Name, worker.Name}, []name.App{"shop-db", "shop-web", "shop-worker"})
-	check.Equal(t, "warnings", len(plan.Warnings), 1)
+	db, worker, web := plan.Apps[0].Manifest, plan.Apps[1].Manifest, plan.Apps[2].Manifest
+	check.Equal(t, "services", plan.Own.Manifest.Needs, []manifest.Need{{App: db.Name}, {App: "shop-worker"}, {App: "shop-web"}})
 
 	check.Equal(t, "dockerfile", web.Dockerfile, "Dockerfile")
 	check.Equal(t, "command", web.Command.Args, []string{"serve", "--title", "My shop"})
@@ -85,58 +100,130 @@ func TestServicesBecomeAppsInTheOrderOfTheirNeeds(t *testing.T) {
 	check.Equal(t, "needs", web.Needs, []manifest.Need{{App: "shop-db", As: "db"}})
 	check.Equal(t, "limits", web.Limits, manifest.Limits{Memory: "256MiB", CPU: 0.1})
 	check.Equal(t, "stop", web.Stop, manifest.Stop{Signal: "INT", Grace: manifest.Duration(90 * time.Second)})
-	check.Equal(t, "variables", plan.Apps[1].Variables, []string{"DATABASE_URL", "MODE", "PORT"})
+	check.Equal(t, "variables", plan.Apps[2].Variables, []string{"DATABASE_URL", "MODE", "PORT"})
 	check.Equal(t, "only TORPOR_ names are added", web.GetsOnlyPrefixedEnv(), true)
-	check.Equal(t, "secret", plan.Apps[1].Set["DATABASE_URL"], "postgres://shop:hunter2@db/shop")
+	check.Equal(t, "secret", plan.Apps[2].Set["DATABASE_URL"], "postgres://shop:hunter2@db/shop")
 
 	check.Equal(t, "db is public", db.Public, false)
-	check.Equal(t, "ready", db.Ready.Command.Shell, "pg_isready -U shop")
+	check.Equal(t, "ready", db.Ready.Command.Args, []string{"/bin/sh", "-c", "pg_isready -U shop"})
 	check.Equal(t, "volume", db.Mounts[0], manifest.Mount{Source: "volumes/data", Target: "/var/lib/postgresql/data"})
-	check.Equal(t, "bind", db.Mounts[1], manifest.Mount{Source: plan.Apps[1].Context + "/init.sql", Target: "/init.sql", ReadOnly: true})
+	check.Equal(t, "bind", db.Mounts[1], manifest.Mount{App: "shop", Source: "files/project/init.sql", Target: "/init.sql", ReadOnly: true, NoCopy: true})
 	check.Equal(t, "db's idle", db.Sleep.Idle.Std(), time.Minute)
-	check.Equal(t, "worker's idle", worker.Sleep.Idle, manifest.Never)
+	check.Equal(t, "worker's idle", worker.Sleep.Idle.Std(), time.Minute)
 }
 
 func TestFilesAreReadAsWindowsSavesThem(t *testing.T) {
 	saved := func(text string) string { return "\ufeff" + strings.ReplaceAll(text, "\n", "\r\n") }
 	web := mustConvert(t, Options{}, saved(shop), ".env", saved("PASSWORD=other\n"), "web.env", saved("MODE=test\n"),
-		"compose.override.yaml", saved("services:\n  web:\n    user: root\n")).Apps[1]
+		"compose.override.yaml", saved("services:\n  web:\n    user: root\n")).service("web")
 	check.Equal(t, "user", web.Manifest.User, "root")
 	check.Equal(t, "from .env", web.Set["DATABASE_URL"], "postgres://shop:other@db/shop")
 	check.Equal(t, "from env_file", web.Set["MODE"], "test")
 }
 
-func TestWhatCannotBeHonouredIsNamed(t *testing.T) {
-	for keys, want := range map[string]string{
-		`privileged: true, cap_add: [NET_ADMIN]`:                        "cannot honour cap_add, privileged",
-		`build: {context: ., labels: {a: b}}`:                           "cannot honour build.labels",
-		`deploy: {replicas: 2, resources: {reservations: {cpus: "1"}}}`: "deploy.replicas, deploy.resources.reservations",
-		`healthcheck: {test: [CMD, "true"], interval: 5s}`:              "healthcheck.interval",
-		`network_mode: host`:                                            "network_mode",
-		`ports: ["53:53/udp"]`:                                          "53/udp",
-		`ports: ["127.0.0.1:80:80"]`:                                    "not kept to 127.0.0.1",
-		`ports: ["5432"]`:                                               "5432 is not published",
-		`environment: {TORPOR_A: b}`:                                    "TORPOR_A is not passed on",
-		`environment: {A: $NO_SUCH_VARIABLE}`:                           "NO_SUCH_VARIABLE",
-		`environment: {URL: "redis://my_db:6379"}`:                      "mentions my_db",
-		`depends_on: [my_db]`:                                           "reach it as my-db",
-		`volumes: ["data:/data"]`:                                       "cannot be shared with my_db",
-		`volumes: [{type: tmpfs, target: /t}]`:                          "tmpfs mount at /t",
-		`devices: ["/dev/a:/dev/b"]`:                                    "/dev/a is left out",
-		`profiles: [debug]`:                                             "a: left out",
-
-		`depends_on: {my_db: {condition: service_completed_successfully}}`: "my_db: left out",
+func TestKeyThatCannotBeHonouredRefusesUnlessItIsNamed(t *testing.T) {
+	for keys, key := range map[string]string{
+		`pid: host`:                                        "pid",
+		`build: {context: ., ssh: [default]}`:              "build.ssh",
+		`build: {context: ., additional_contexts: {b: .}}`: "build.additional_contexts",
+		`post_start: [{command: x}]`:                       "post_start",
+		`deploy: {replicas: 2}`:                            "deploy.replicas",
+		`deploy: {resources: {reservations: {devices: [{capabilities: [gpu]}]}}}`: "deploy.resources.reservations.devices",
+		`network_mode: "container:vpn"`:                                           "network_mode",
+		`ports: ["192.0.2.1:80:80"]`:                                              "ports",
+		`environment: {TORPOR_A: b}`:                                              "environment.TORPOR_A",
+		`devices: ["/dev/a:/dev/b"]`:                                              "devices",
+		`logging: {driver: syslog}`:                                               "logging",
+		`security_opt: ["seccomp=./strict.json"]`:                                 "security_opt",
+		`platform: linux/s390x`:                                                   "platform",
+		`pull_policy: never`:                                                      "pull_policy",
+		`command: []`:                                                             "command",
+		`depends_on: [nobody]`:                                                    "depends_on.nobody",
+		`secrets: [undeclared]`:                                                   "secrets.undeclared",
 	} {
-		plan := mustConvert(t, Options{}, `{volumes: {data: {}}, services: {my_db: {image: db, volumes: ["data:/d"]}, a: {image: i, `+keys+`}}}`)
-		contains(t, strings.Join(plan.Warnings, "\n"), want)
+		yaml := `services: {a: {image: i, ` + keys + `}}`
+		plan, _ := convert(t, Options{Ignore: []string{"a", "b." + key}}, yaml)
+		if len(plan.Obstacles) != 1 || plan.Obstacles[0].Key != key {
+			t.Errorf("%s: got the obstacles %v, want %s", keys, plan.Obstacles, key)
+		}
+		mustConvert(t, Options{Ignore: []string{key}}, yaml)
+		mustConvert(t, Options{Ignore: []string{"a." + key}}, yaml)
 	}
 }
 
-func TestADependencyIsKnownByTheNameThatIsUsed(t *testing.T) {
-	plan := mustConvert(t, Options{}, `services: {
-  db: {image: i, container_name: store}, cache: {image: i},
-  web: {image: i, depends_on: [db], links: ["cache:redis"], environment: {URL: "postgres://store/x"}}}`)
-	check.Equal(t, "needs", plan.Apps[2].Manifest.Needs, []manifest.Need{{App: "shop-cache", As: "redis"}, {App: "shop-db", As: "store"}})
+func TestHarmlessKeysSayNothing(t *testing.T) {
+	plan := mustConvert(t, Options{}, `{version: "3.8", volumes: {data: {labels: [a=b]}}, networks: {default: {driver: bridge, name: mine}}, services: {a: {
+  image: i, container_name: a, restart: "no", labels: [team=web], volumes: ["data:/d:z"], cpu_shares: 2, logging: {options: {max-size: 1m}},
+  healthcheck: {test: [CMD, "true"], interval: 5s, retries: 3}, deploy: {update_config: {order: start-first}}}}}`)
+	check.Equal(t, "warnings", plan.Warnings, []string{})
+}
+
+func TestExternalNetworkIsAnObstacleUnlessItIsForTraefik(t *testing.T) {
+	const yaml = `{networks: {proxy: {external: true}}, services: {a: {image: i, networks: [proxy], labels: [%s]}}}`
+	_, err := convert(t, Options{}, fmt.Sprintf(yaml, ""))
+	contains(t, fmt.Sprint(err), "networks.proxy.external")
+	mustConvert(t, Options{}, fmt.Sprintf(yaml, "traefik.enable=true"))
+}
+
+func TestPortsAreNoMoreOpenThanTheFileSays(t *testing.T) {
+	const yaml = `services: {a: {image: i, ports: ["127.0.0.1:8000:80", "5432:5432", "53:53/udp"]}}`
+	m := mustConvert(t, Options{}, yaml).Apps[0].Manifest
+	check.Equal(t, "a visitor from elsewhere", m.Access.Admits(netip.MustParseAddr("192.0.2.1")), false)
+	check.Equal(t, "a visitor from the machine", m.Access.Admits(netip.MustParseAddr("127.0.0.1")), true)
+	check.Equal(t, "addresses", m.TCP[0].Publish+" "+m.UDP[0].Publish, "127.0.0.1:5432 127.0.0.1:53")
+
+	public := mustConvert(t, Options{PublicPorts: new(true)}, yaml)
+	m = mustConvert(t, Options{Records: public.records(t)}, yaml).Apps[0].Manifest
+	check.Equal(t, "addresses in a later run", m.TCP[0].Publish+" "+m.UDP[0].Publish, "0.0.0.0:5432 0.0.0.0:53")
+}
+
+func TestOwnKeysAreMergedIntoTheManifest(t *testing.T) {
+	plan := mustConvert(t, Options{}, `{x-torpor: {name: all, data.replicate: true}, services: {db: {image: i}, web: {image: i, depends_on: [db], mem_limit: 64m,
+  x-torpor: {name: site, port: 81, sleep.idle: 5m, limits: {cpu: 0.5}, needs: [mail], schedule: [{name: s, every: 1h, path: /s}]}}}}`)
+	web := plan.service("web").Manifest
+	check.Equal(t, "names", []name.App{web.Name, web.Project}, []name.App{"site", "all"})
+	check.Equal(t, "limits", web.Limits, manifest.Limits{Memory: "64MiB", CPU: 0.5})
+	check.Equal(t, "needs", web.Needs, []manifest.Need{{App: "shop-db", As: "db"}, {App: "mail"}})
+	check.Equal(t, "it has hosts", web.HasHosts(), true)
+	check.Equal(t, "the database's idle window", plan.service("db").Manifest.Sleep.Idle.Std(), 5*time.Minute)
+	check.Equal(t, "the project's data", plan.Own.Manifest.Data.Replicate, true)
+}
+
+func TestProjectThatNothingCanWakeNeverSleeps(t *testing.T) {
+	for keys, want := range map[string]bool{
+		`user: a`: true, `ports: ["80", "53:53/udp"]`: true, `network_mode: host`: true, `ports: ["80"]`: false, `ports: ["5432:5432"]`: false,
+	} {
+		plan := mustConvert(t, Options{Idle: time.Minute}, `services: {a: {image: i, `+keys+`}}`)
+		check.Equal(t, keys, plan.Own.Manifest.Sleep.Idle == manifest.Never, want)
+	}
+}
+
+// With a search that takes exponential time, this test would not end.
+func TestLayeredDependenciesAreOrdered(t *testing.T) {
+	yaml, earlier := "services:\n", []string{}
+	for n := range manifest.MaxServices {
+		yaml += fmt.Sprintf("  s%02d: {image: i, depends_on: [%s]}\n", manifest.MaxServices-n, strings.Join(earlier, ","))
+		earlier = append(earlier, fmt.Sprintf("s%02d", manifest.MaxServices-n))
+	}
+	var ordered []string
+	for _, app := range mustConvert(t, Options{}, yaml).Apps {
+		ordered = append(ordered, app.Service)
+	}
+	check.Equal(t, "order", ordered, earlier)
+}
+
+func TestSyntaxErrorNamesItsLineAndCause(t *testing.T) {
+	for yaml, want := range map[string]string{
+		"services:\n  a:\n\timage: i\n":                     "compose.yaml:3: there is a tab",
+		"services:\n  a:\n  \u00a0\u00a0image: i\n":         "compose.yaml:3: there is a no-break space",
+		"services:\n  a:\n    user: b\n    image:\u00a0i\n": "compose.yaml:4: there is a no-break space",
+		"services:\n  a:\n    image: i\n    imgae: i\n":     "compose.yaml:4: services.a additional properties 'imgae'",
+		"services:\n  a:\n    image: i\n\n    ports: 80\n":  "compose.yaml:5: services.a.ports must be",
+		"services:\n  a:\n    image: i\n    image: j\n":     "line 4",
+	} {
+		_, err := convert(t, Options{}, yaml)
+		contains(t, fmt.Sprint(err), want)
+	}
 }
 
 func TestStageArgumentsDirectoryAndOwnVariablesAreHonoured(t *testing.T) {
@@ -155,13 +242,10 @@ func TestBadProjectsAreRefused(t *testing.T) {
 		`a_b: {image: i}, a-b: {image: i}`:                               "both be the app shop-a-b",
 		`a: {build: "https://example.com/a.git"}`:                        "clone it",
 		`a: {build: {context: ., dockerfile: ../Dockerfile}}`:            "outside the context",
-		`a: {build: {context: ., additional_contexts: {b: .}}}`:          "build.additional_contexts cannot be honoured",
-		`a: {build: {context: ., ssh: [default]}}`:                       "build.ssh cannot be honoured",
-		`a: {image: i, post_start: [{command: x}]}`:                      "post_start cannot be honoured",
-		`a: {image: "app:latest"}, b: {build: ., image: app}`:            "what the service b builds",
-		`a: {image: i, platform: linux/s390x}`:                           "platform: linux/s390x",
-		`a: {image: i, pull_policy: never}`:                              "pull_policy",
-		`a: {image: i, command: []}`:                                     "empty entrypoint or command",
+		`a: {image: i, volumes: ["data:/d"]}`:                            "does not declare",
+		`a: {image: i, networks: [back]}`:                                "does not declare",
+		`a: {image: i, x-torpor: {sleep: {idel: 1m}}}`:                   `did you mean "idle"`,
+		`a: {image: i, x-torpor: {project: other}}`:                      "sets itself",
 		`a: {image: i, mem_limit: 1k}`:                                   "limits.memory",
 		`a: {image: i, imgae: i}`:                                        "imgae",
 	} {
@@ -175,7 +259,8 @@ func TestBadProjectsAreRefused(t *testing.T) {
 
 func TestDataNeverChangesUnasked(t *testing.T) {
 	const own, theirs = "volumes/data", "/docker/shop_data"
-	idle, busy := []Volume{{Name: "shop_data", Dir: theirs}}, []Volume{{Name: "shop_data", Dir: theirs, UsedBy: "shop-db-1"}}
+	idle := &Engine{Volumes: []Volume{{Name: "shop_data", Dir: theirs}}}
+	busy := &Engine{Volumes: []Volume{{Name: "shop_data", Dir: theirs, UsedBy: "shop-db-1"}}}
 	earlier := func(dir string) map[name.App]Record {
 		return map[name.App]Record{"shop-db": {Volumes: map[string]string{"shop_data": dir}}}
 	}
@@ -184,16 +269,16 @@ func TestDataNeverChangesUnasked(t *testing.T) {
 		want string // the source, or part of the error
 	}{
 		"no volume":          {Options{Data: Adopt}, own},
-		"no choice":          {Options{Volumes: idle}, "--adopt-volumes"},
-		"adopted":            {Options{Volumes: idle, Data: Adopt}, theirs},
-		"fresh":              {Options{Volumes: busy, Data: Fresh}, own},
-		"in use":             {Options{Volumes: busy, Data: Adopt}, "in use by the container shop-db-1"},
-		"not a directory":    {Options{Volumes: []Volume{{Name: "shop_data"}}, Data: Adopt}, "cannot be adopted"},
-		"still adopted":      {Options{Volumes: idle, Records: earlier(theirs)}, theirs},
-		"still fresh":        {Options{Volumes: idle, Records: earlier("")}, own},
-		"adopted, now busy":  {Options{Volumes: busy, Records: earlier(theirs)}, "in use"},
-		"adopted, now fresh": {Options{Data: Fresh, Records: earlier(theirs)}, "app rm shop-db"},
-		"fresh, now adopted": {Options{Volumes: idle, Data: Adopt, Records: earlier("")}, "app rm shop-db"},
+		"no choice":          {Options{Engine: idle}, "--adopt-volumes"},
+		"adopted":            {Options{Engine: idle, Data: Adopt}, theirs},
+		"fresh":              {Options{Engine: busy, Data: Fresh}, own},
+		"in use":             {Options{Engine: busy, Data: Adopt}, "in use by the container shop-db-1"},
+		"not a directory":    {Options{Engine: &Engine{Volumes: []Volume{{Name: "shop_data"}}}, Data: Adopt}, "cannot be adopted"},
+		"still adopted":      {Options{Engine: idle, Records: earlier(theirs)}, theirs},
+		"still fresh":        {Options{Engine: idle, Records: earlier("")}, own},
+		"adopted, now busy":  {Options{Engine: busy, Records: earlier(theirs)}, "in use"},
+		"adopted, now fresh": {Options{Data: Fresh, Records: earlier(theirs)}, "compose down"},
+		"fresh, now adopted": {Options{Engine: idle, Data: Adopt, Records: earlier("")}, "compose down"},
 	} {
 		t.Run(what, func(t *testing.T) {
 			if plan, err := convert(t, c.Options, shop); err != nil {
@@ -207,7 +292,7 @@ func TestDataNeverChangesUnasked(t *testing.T) {
 
 func TestAnImagesOwnVolumeStaysAdoptedOnceItsContainerIsGone(t *testing.T) {
 	const yaml = `services: {db: {image: i}}`
-	first := mustConvert(t, Options{Data: Adopt, Volumes: []Volume{{Name: "f00", Dir: "/docker/f00", Service: "db", Target: "/db"}}}, yaml).Apps[0]
+	first := mustConvert(t, Options{Data: Adopt, Engine: &Engine{Volumes: []Volume{{Name: "f00", Dir: "/docker/f00", Service: "db", Target: "/db"}}}}, yaml).Apps[0]
 	record, err := ParseRecord(first.Set[RecordVariable])
 	check.Equal(t, "error", err, nil)
 	second := mustConvert(t, Options{Records: map[name.App]Record{"shop-db": record}}, yaml).Apps[0]
@@ -216,5 +301,56 @@ func TestAnImagesOwnVolumeStaysAdoptedOnceItsContainerIsGone(t *testing.T) {
 
 func TestVariablesThatLeaveTheProjectAreUnset(t *testing.T) {
 	plan := mustConvert(t, Options{Records: map[name.App]Record{"shop-web": {Variables: []string{"MODE", "OLD"}}}}, shop)
-	check.Equal(t, "unset", plan.Apps[1].Unset, []string{"OLD"})
+	check.Equal(t, "unset", plan.service("web").Unset, []string{"OLD"})
+}
+
+func TestVolumeKeepsItsPlaceAsServicesComeAndGo(t *testing.T) {
+	project := func(services ...string) string {
+		return `{volumes: {data: {}}, services: {` + strings.Join(services, `: {image: i, volumes: ["data:/d"]}, `) + `: {image: i, volumes: ["data:/d"]}}}`
+	}
+	lender := func(plan *Plan, service string) name.App { return plan.service(service).Manifest.Mounts[0].App }
+	alone, together := mustConvert(t, Options{}, project("db")), mustConvert(t, Options{}, project("a", "db"))
+	check.Equal(t, "at first", []name.App{lender(alone, "db"), lender(together, "a"), lender(together, "db")}, []name.App{"", "shop", "shop"})
+
+	joined := mustConvert(t, Options{Records: alone.records(t)}, project("a", "db"))
+	check.Equal(t, "once shared", []name.App{lender(joined, "a"), lender(joined, "db")}, []name.App{"shop-db", ""})
+	check.Equal(t, "no longer shared", lender(mustConvert(t, Options{Records: together.records(t)}, project("b")), "b"), "shop")
+	_, err := convert(t, Options{Records: alone.records(t)}, project("renamed"))
+	contains(t, fmt.Sprint(err), "x-torpor: {name: shop-db}")
+}
+
+// Such a record is from before projects had apps of their own.
+func TestServiceThatWasDeployedOnItsOwnKeepsItsVolumesAndBinds(t *testing.T) {
+	const yaml = `{volumes: {data: {}}, services: {a: {image: i, volumes: ["data:/d", "./db:/db"]}, b: {image: i, volumes: ["data:/d"]}}}`
+	dir := filepath.Dir(check.Write(t, t.TempDir(), "compose.yaml", yaml))
+	project, err := Load(t.Context(), []string{dir}, "shop")
+	check.OK(t, err)
+	old, err := ParseRecord(`{"volumes":{"shop_data":""}}`)
+	check.OK(t, err)
+	records := map[name.App]Record{"shop-a": old, "shop-b": old}
+	for range 2 {
+		plan := project.Convert(Options{Records: records})
+		check.OK(t, plan.Err())
+		own := manifest.Mount{Source: "volumes/data", Target: "/d"}
+		check.Equal(t, "a", plan.service("a").Manifest.Mounts, []manifest.Mount{own, {Source: dir + "/db", Target: "/db"}})
+		check.Equal(t, "b", plan.service("b").Manifest.Mounts, []manifest.Mount{own})
+		records = plan.records(t)
+	}
+}
+
+func TestOnlyRelativePathsAreShipped(t *testing.T) {
+	dir := t.TempDir()
+	check.Write(t, dir, "above/a", "a")
+	check.Write(t, dir, "shop/media/big", "big")
+	check.Write(t, dir, "shop/conf/site", "site")
+	check.Write(t, dir, "shop/more/compose.yaml", `services: {b: {image: i, volumes: ["./own:/o", "../conf/site:/s"]}}`)
+	check.Write(t, dir, "shop/compose.yaml",
+		`{include: [more/compose.yaml], services: {a: {image: i, volumes: ["../above:/a:ro", "./conf:/c:ro", "`+dir+`/shop/media:/m"]}}}`)
+	project, err := Load(t.Context(), []string{filepath.Join(dir, "shop")}, "")
+	check.OK(t, err)
+	plan := project.Convert(Options{})
+	check.OK(t, plan.Err())
+	check.Equal(t, "files", plan.Own.Manifest.Files,
+		[]manifest.ProjectFile{{Path: "parent-1/above", ReadOnly: true}, {Path: "project/conf"}, {Path: "project/more/own"}})
+	check.Equal(t, "the absolute path", plan.service("a").Manifest.Mounts[2], manifest.Mount{Source: dir + "/shop/media", Target: "/m"})
 }
