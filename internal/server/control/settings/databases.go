@@ -39,6 +39,8 @@ func (p proposal) checkAttached(grant token.Grant, before, after *manifest.Manif
 		return fault.Invalid.Errorf("%s is for a whole app, each of whose instances gets a database of its own: name the app", key)
 	case after.Database.Engine != "" && len(after.Database.Attached) > 0:
 		return fault.Invalid.Errorf("%s is a database, and cannot have one attached", after.Name)
+	case after.IsProject() && len(after.Database.Attached) > 0:
+		return fault.Invalid.Errorf("%s is a project, which runs nothing itself: name the service that uses the database", after.Name)
 	}
 	dependent, isDeployed := p.cfg.Catalog.Resolve(p.scope)
 	for _, app := range after.Database.Attached {

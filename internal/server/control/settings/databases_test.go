@@ -29,6 +29,15 @@ func TestOnlyADatabaseThatTheTokenCoversCanBeAttached(t *testing.T) {
 	})
 }
 
+func TestDatabaseCannotBeAttachedToAProject(t *testing.T) {
+	fakenode.Run(t, func(t *testing.T, n *fakenode.Node) {
+		n.Database("db", isDatabase)
+		n.Deploy("shop", `project = "shop"`, `command = []`)
+		check.Contains(t, n.Exits(2, "db", "create", "postgres", "db", "--for", "shop"), "name the service")
+		check.Equal(t, "the setting", setting(t, n, "shop", "database.attached"), "default none")
+	})
+}
+
 func TestAttachedDatabaseCannotBeRemovedUntilItIsDetached(t *testing.T) {
 	fakenode.Run(t, func(t *testing.T, n *fakenode.Node) {
 		n.Database("db", isDatabase)
