@@ -189,6 +189,52 @@ func (e dbEngine) dumpAndImport(t *testing.T, laptop *node, web *app) {
 	check.Equal(t, "uploads left", len(globAll(filepath.Join(web.node.State(), "apps/db/data/*/upload-*"))), 0)
 }
 
+func TestInterruptedImportLeavesNoSpareDatabase(t *testing.T) {
+	t.Parallel()
+	slow := map[string]struct{ dump, list string }{
+		"postgres": {"SELECT pg_sleep(600);", "SELECT datname FROM pg_database;"},
+		"mariadb":  {"SELECT SLEEP(600);", "SHOW DATABASES;"},
+	}
+	forEachEngine(t, func(t *testing.T, e dbEngine) {
+		sql, hasSpare := slow[e.name]
+		if !hasSpare {
+			return
+		}
+		n := startNode(t)
+		n.run("db", "create", e.name, "db", "--for", "web")
+		web := n.deploy("web")
+		e.write(web, "live")
+		databases := func() string { return e.ask(web, e.url(web), sql.list) }
+
+		importing := n.Command(t.Context(), "db", "import", "db")
+		importing.Stdin = strings.NewReader(sql.dump)
+		check.OK(t, importing.Start())
+		eventually(t, "the dump is being tried", func() bool { return strings.Contains(databases(), "import_") })
+		check.OK(t, importing.Process.Signal(os.Interrupt))
+		check.Equal(t, "the import failed", importing.Wait() != nil, true)
+		check.Lacks(t, databases(), "import_")
+		check.Equal(t, "the word", e.read(web), "live")
+		check.Equal(t, "uploads left", len(globAll(filepath.Join(n.State(), "apps/db/data/*/upload-*"))), 0)
+	})
+}
+
+func TestFailedRedisImportDoesNotTakeEffectAtALaterStart(t *testing.T) {
+	t.Parallel()
+	e := dbEngines[2]
+	require.Part(t, check.Exists(e.server), e.name)
+	n := startNode(t)
+	n.run("db", "create", e.name, "db", "--for", "web")
+	web := n.deploy("web")
+	e.write(web, "dumped")
+	dump := n.run("db", "dump", "db")
+	e.write(web, "later")
+
+	n.run("stop", "db") // The restart that would load the dump is now refused.
+	check.Contains(t, n.Try(dump, "db", "import", "db").Stderr, "import into db:")
+	n.run("start", "db")
+	check.Equal(t, "the word", e.read(web), "later")
+}
+
 func TestPostgresImportsItsCustomFormatOnANodeThatIsNotRoot(t *testing.T) {
 	t.Parallel()
 	e, n := dbEngines[0], newNode(t)

@@ -21,7 +21,7 @@ import (
 	"github.com/torpor-host/torpor/internal/server/api/types"
 )
 
-// discardTimeout bounds the removal of a dump whose upload has failed.
+// discardTimeout bounds the removal of a dump whose import has failed.
 const discardTimeout = 10 * time.Second
 
 func (c *cli) db() *cobra.Command {
@@ -170,6 +170,7 @@ func (c *cli) importDump(ctx context.Context, db databaseInstance, dump io.Reade
 	}
 	upload := name.NewID()
 	if err := db.receive(ctx, upload, dump, c.progress); err != nil {
+		db.discard(ctx, upload)
 		return fmt.Errorf("upload the dump: %w; nothing was changed", err)
 	}
 	undo := fmt.Sprintf("`torpor data restore %s %s` goes back to before the import", db.name, snapshot.ID)
@@ -178,6 +179,7 @@ func (c *cli) importDump(ctx context.Context, db databaseInstance, dump io.Reade
 		_, err = db.node.Do(ctx, db.name, types.Restart)
 	}
 	if err != nil {
+		db.discard(ctx, upload)
 		return fmt.Errorf("import into %s: %w; %s", db.name, err, undo)
 	}
 	c.out.linef("%s: imported; %s", db.name, undo)
@@ -186,16 +188,18 @@ func (c *cli) importDump(ctx context.Context, db databaseInstance, dump io.Reade
 
 // receive stores a dump beside the database. It succeeds only if all of the dump has been read and sent.
 func (db databaseInstance) receive(ctx context.Context, upload name.ID, dump io.Reader, stderr io.Writer) error {
-	err := pipe(func(w io.Writer) error {
+	return pipe(func(w io.Writer) error {
 		_, err := io.Copy(w, dump)
 		return err
 	}, func(r io.Reader) error {
 		return db.run(ctx, db.Receive(upload), r, stderr, stderr)
 	})
-	if err != nil {
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), discardTimeout)
-		defer cancel()
-		_ = db.run(ctx, db.Discard(upload), strings.NewReader(""), io.Discard, io.Discard) // Otherwise the server's next start does it.
-	}
-	return err
+}
+
+// discard removes what a failed import has left, even if ctx has ended.
+func (db databaseInstance) discard(ctx context.Context, upload name.ID) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), discardTimeout)
+	defer cancel()
+	// The import's own error says more, and names the snapshot that has none of this.
+	_ = db.run(ctx, db.Discard(upload), strings.NewReader(""), io.Discard, io.Discard)
 }

@@ -41,6 +41,7 @@ type Recipe struct {
 	shell  string // gets the user's arguments
 	dump   string // writes to standard output
 	load   string // reads the file $dump, and may call refuse
+	unload string // removes what an unfinished load of the upload $1 has left
 }
 
 // For returns the recipe of an engine.
@@ -95,9 +96,9 @@ func (r Recipe) Receive(upload name.ID) []string {
 	return r.client(`exec cat > `+uploadPrefix+`"$1"`, upload.String())
 }
 
-// Discard returns the command that deletes an upload.
+// Discard returns the command that deletes an upload, and whatever an unfinished [Recipe.Load] has made of it.
 func (r Recipe) Discard(upload name.ID) []string {
-	return r.client(`rm -f `+uploadPrefix+`"$1"`, upload.String())
+	return r.client(`rm -f `+uploadPrefix+`"$1"`+"\n"+r.unload, upload.String())
 }
 
 // Load returns the command that replaces the database's content with an upload, and deletes the upload.

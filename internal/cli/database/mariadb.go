@@ -47,4 +47,5 @@ load "import_$1" || loaded=no
 mariadb $login -e "DROP DATABASE IF EXISTS import_$1"
 test $loaded = yes || refuse "the dump did not load, and the database is unchanged"
 load app`,
+	unload: `exec mariadb $login -e "DROP DATABASE IF EXISTS import_$1"`,
 }

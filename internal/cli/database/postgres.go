@@ -58,4 +58,5 @@ if ! load; then
   refuse "the dump did not load, and the database is unchanged"
 fi
 admin -c 'DROP DATABASE IF EXISTS app WITH (FORCE)' -c "ALTER DATABASE \"$new\" RENAME TO app"`,
+	unload: `exec psql -X -q -d postgres -c "DROP DATABASE IF EXISTS \"import_$1\" WITH (FORCE)"`,
 }

@@ -9,10 +9,11 @@ var redis = Recipe{
 
 	server: `mkdir -p "$DATA_DIR/redis"
 cd "$DATA_DIR/redis"
-# This file comes from ` + "`torpor db import`" + `. A dump is also a valid beginning of an append-only file.
-if [ -e import.rdb ]; then
+# This file comes from ` + "`torpor db import`" + `, which may delete it until it has been renamed.
+mv import.rdb accepted.rdb 2>/dev/null || true
+if [ -e accepted.rdb ]; then
   rm -rf appendonlydir dump.rdb
-  mv import.rdb appendonly.aof
+  mv accepted.rdb appendonly.aof # A dump is also a valid beginning of an append-only file.
 fi
 exec redis-server - <<END
 bind $HOST
@@ -35,4 +36,6 @@ exec cat "$dump"`,
 
 	load: `redis-check-rdb "$dump" >/dev/null || refuse "the dump is not a whole RDB file that this Redis can read, and the database is unchanged"
 mv "$dump" "$DATA_DIR/redis/import.rdb"`,
+	// Otherwise the next wake would load the dump, and lose all that was written until then.
+	unload: `rm -f "$DATA_DIR/redis/import.rdb"`,
 }
