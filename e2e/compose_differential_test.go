@@ -70,6 +70,7 @@ services:
 		},
 	},
 	"separate networks": {
+		flags: []string{"--allow-power", "subnet"},
 		files: tree{"compose.yaml": `
 services:
   web: {WEB, networks: [front]}

@@ -14,6 +14,7 @@ import (
 	"github.com/moby/moby/api/types/container"
 	"github.com/moby/moby/client"
 
+	"github.com/torpor-host/torpor/internal/cli/compose"
 	"github.com/torpor-host/torpor/internal/core/lifecycle"
 	"github.com/torpor-host/torpor/internal/testkit/check"
 	"github.com/torpor-host/torpor/internal/testkit/rig"
@@ -254,6 +255,30 @@ func TestVolumeStaysWhereItIsWhenASecondServiceMountsIt(t *testing.T) {
 	n.run("compose", "down", web.dir)
 	n.run(both...)
 	check.Equal(t, "after a removal and a new deploy", web.answer("/ask?backup:8080/read?/from/fresh"), "written")
+
+	data := n.app("shop-web").dataDir()
+	n.run("compose", "down", web.dir)
+	n.run("compose", "down", t.TempDir(), "--name", "shop", "--delete-data", "--yes")
+	check.Equal(t, "the data is left", check.Exists(data), false)
+}
+
+func TestServerThatExitsCleanlyIsStartedAgain(t *testing.T) {
+	t.Parallel()
+	n := startDockerNode(t)
+	web := n.stack("shop", tree{"compose.yaml": `services: {web: {WEB, ` + quickly + `}, db: {image: IMAGE, ` + quickly + `}}`})
+	n.run("compose", web.dir)
+	web.answer("/ask?db:8080/quit")
+	eventually(t, "the database is back", func() bool { return web.answer("/ask?db:8080/up") == "/up" })
+}
+
+func TestTokenForOneServiceCannotMountAnothersData(t *testing.T) {
+	t.Parallel()
+	n := startDockerNode(t, "--api", rig.OwnAddress())
+	web := n.stack("shop", tree{"compose.yaml": `services: {web: {WEB, depends_on: [db], ` + quickly + `}, db: {image: IMAGE, ` + quickly + `}}`})
+	n.run("compose", web.dir)
+	plan := check.Decode[compose.Plan](t, n.run("compose", web.dir, "--print", "--json"))
+	greedy := n.project("greedy", tree{"torpor.toml": plan.Apps[1].Text + "\n[[mount]]\napp = 'shop-db'\nsource = '.'\ntarget = '/stolen'\n"})
+	check.Contains(t, n.bearer("ci", "--app", "shop-web").remote().exits(1, "deploy", greedy.dir), "would mount data of shop-db")
 }
 
 func TestTraefiksLabelsRouteAndProtect(t *testing.T) {

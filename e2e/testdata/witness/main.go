@@ -118,6 +118,8 @@ func look(question, subject string) (string, error) {
 	switch question {
 	case "ask":
 		return fetch("http://" + subject)
+	case "quit":
+		os.Exit(0)
 	case "env":
 		return os.Getenv(subject), nil
 	case "read":

@@ -57,7 +57,7 @@ func (c *cli) compose() *cobra.Command {
 	flags.Lookup("idle").DefValue = ""
 	flags.Var(durationFlag(&r.timeout), "timeout", "how long to watch each app")
 	cmd.RunE = func(cmd *cobra.Command, files []string) error {
-		r.opts.IsPreview = r.preview != ""
+		r.opts.IsPreview, r.opts.IsRemote = r.preview != "", isRemote()
 		switch {
 		case adopt && fresh:
 			return fault.Invalid.Errorf("give --adopt-volumes or --fresh, not both")

@@ -46,7 +46,7 @@ func (r *composing) deployProject(ctx context.Context, project *compose.Project)
 	if err != nil {
 		return err
 	}
-	r.opts.Domain = site.Domain
+	r.opts.Domain, r.opts.MaxBytes = site.Domain, site.MaxBytes
 	plan := project.Convert(r.opts)
 	r.warn(plan.Warnings)
 	checkDockerfiles(plan)
@@ -269,6 +269,9 @@ func describeStop(err error, parts []*part) error {
 	}
 	if len(untried) > 0 {
 		err = fmt.Errorf("%w\nNot deployed: %s", err, join(untried))
+	}
+	if own := parts[0]; own.promoted.Release > 1 && len(own.Manifest.Files) > 0 && own.instance.IsDefault() {
+		err = fmt.Errorf("%w\nThe files that services mount may have changed too; `torpor rollback %s` brings back the earlier ones", err, own.Name)
 	}
 	return fmt.Errorf("%w\nRun `torpor compose` again when that is fixed", err)
 }

@@ -79,6 +79,11 @@ func (r *composing) removeProject(ctx context.Context, own name.App, inFile []na
 			left = append(left, app)
 		}
 	}
+	record, hasRecord := r.opts.Records[own]
+	left = slices.DeleteFunc(left, func(app name.App) bool { // With no instance and no record, any data under that name is another's.
+		hasOwnData := hasRecord && deleteData && r.preview == "" && (app == own || slices.Contains(record.Services, app))
+		return r.deployed[app].status == nil && !hasOwnData
+	})
 	slices.Reverse(left)
 	// The order is right unless services mount each other's data, or have left the file. So what is refused gets another turn.
 	for before := len(left) + 1; 0 < len(left) && len(left) < before; {
@@ -92,15 +97,15 @@ func (r *composing) removeProject(ctx context.Context, own name.App, inFile []na
 	if err != nil {
 		return all, fmt.Errorf("%w\nStill deployed: %s", err, join(left))
 	}
-	if remains, isNeeded := r.opts.Records[own].Remains(r.opts.Records); isNeeded && !deleteData && r.preview == "" {
-		_, err = r.node.ChangeEnv(ctx, own.Default(), types.EnvChange{Set: map[string]string{compose.RecordVariable: remains.String()}})
+	if hasRecord && !deleteData && r.preview == "" {
+		_, err = r.node.ChangeEnv(ctx, own.Default(), types.EnvChange{Set: map[string]string{compose.RecordVariable: record.Remains().String()}})
 	}
 	return all, err
 }
 
 func (r *composing) removeApp(ctx context.Context, app name.App, deleteData bool, all *removedProject) error {
 	n, err := r.instance(app)
-	if err != nil || r.deployed[app].status == nil && !deleteData {
+	if err != nil {
 		return err
 	}
 	var removed types.Removed

@@ -17,6 +17,7 @@ import (
 
 	"github.com/compose-spec/compose-go/v2/types"
 
+	"github.com/torpor-host/torpor/internal/core/human"
 	"github.com/torpor-host/torpor/internal/core/manifest"
 	"github.com/torpor-host/torpor/internal/core/name"
 	"github.com/torpor-host/torpor/internal/sys/fstree"
@@ -82,14 +83,11 @@ func (*archive) checkExists(source string) error {
 	return err
 }
 
-// list returns the outermost paths.
+// list returns the paths, in order. One is read-only only if no service can write to it through any that contains it.
 func (a *archive) list() (files []file) {
 	for _, place := range slices.Sorted(maps.Keys(a.paths)) {
-		if n := slices.IndexFunc(files, func(outer file) bool { return manifest.Place(outer.Path).Contains(place) }); n >= 0 {
-			files[n].ReadOnly = files[n].ReadOnly && a.paths[place].readOnly
-		} else {
-			files = append(files, file{Path: place, ReadOnly: a.paths[place].readOnly})
-		}
+		isWritable := func(outer file) bool { return !outer.ReadOnly && manifest.Place(outer.Path).Contains(place) }
+		files = append(files, file{Path: place, ReadOnly: a.paths[place].readOnly && !slices.ContainsFunc(files, isWritable)})
 	}
 	if len(a.generated) > 0 {
 		files = append(files, file{Path: "generated", ReadOnly: true})
@@ -98,12 +96,24 @@ func (a *archive) list() (files []file) {
 }
 
 // scan lists the archive's entries. A path that is missing has none, and the node makes a directory there, as Docker does.
-func (a *archive) scan() error {
-	for _, outer := range a.list() {
-		if shipped, isPath := a.paths[outer.Path]; isPath {
-			if err := a.scanPath(outer.Path, shipped.source); err != nil {
-				return fmt.Errorf("ship %s: %w; let this user read it, or give its absolute path to mount it on the node", shipped.source, err)
-			}
+func (a *archive) scan(maxBytes int64) error {
+	var scanned []manifest.Place
+	var total int64
+	for _, place := range slices.Sorted(maps.Keys(a.paths)) {
+		if slices.ContainsFunc(scanned, func(outer manifest.Place) bool { return outer.Contains(place) }) {
+			continue
+		}
+		scanned = append(scanned, manifest.Place(place))
+		source, before := a.paths[place].source, len(a.entries)
+		if err := a.scanPath(place, source); err != nil {
+			return fmt.Errorf("ship %s: %w; let this user read it, or give its absolute path to mount it on the node", source, err)
+		}
+		for _, e := range a.entries[before:] {
+			total += e.header.Size
+		}
+		if maxBytes > 0 && total > maxBytes {
+			return fmt.Errorf("with %s, the files to ship are over the node's limit of %s: give its absolute path to mount it on the node",
+				source, human.Bytes(maxBytes))
 		}
 	}
 	for _, place := range slices.Sorted(maps.Keys(a.generated)) {

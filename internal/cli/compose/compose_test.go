@@ -105,7 +105,7 @@ func TestServicesBecomeAppsInTheOrderOfTheirNeeds(t *testing.T) {
 	check.Equal(t, "secret", plan.Apps[2].Set["DATABASE_URL"], "postgres://shop:hunter2@db/shop")
 
 	check.Equal(t, "db is public", db.Public, false)
-	check.Equal(t, "ready", db.Ready.Command.Args, []string{"/bin/sh", "-c", "pg_isready -U shop"})
+	check.Equal(t, "ready", db.Ready.Command.Args, []string{"/bin/sh", "-c", "exec pg_isready -U shop"})
 	check.Equal(t, "volume", db.Mounts[0], manifest.Mount{Source: "volumes/data", Target: "/var/lib/postgresql/data"})
 	check.Equal(t, "bind", db.Mounts[1], manifest.Mount{App: "shop", Source: "files/project/init.sql", Target: "/init.sql", ReadOnly: true, NoCopy: true})
 	check.Equal(t, "db's idle", db.Sleep.Idle.Std(), time.Minute)
@@ -153,7 +153,7 @@ func TestKeyThatCannotBeHonouredRefusesUnlessItIsNamed(t *testing.T) {
 
 func TestHarmlessKeysSayNothing(t *testing.T) {
 	plan := mustConvert(t, Options{}, `{version: "3.8", volumes: {data: {labels: [a=b]}}, networks: {default: {driver: bridge, name: mine}}, services: {a: {
-  image: i, container_name: a, restart: "no", labels: [team=web], volumes: ["data:/d:z"], cpu_shares: 2, logging: {options: {max-size: 1m}},
+  image: i, container_name: app, restart: "no", labels: [team=web], volumes: ["data:/d:z"], cpu_shares: 2, logging: {options: {max-size: 1m}},
   healthcheck: {test: [CMD, "true"], interval: 5s, retries: 3}, deploy: {update_config: {order: start-first}}}}}`)
 	check.Equal(t, "warnings", plan.Warnings, []string{})
 }
@@ -171,6 +171,11 @@ func TestPortsAreNoMoreOpenThanTheFileSays(t *testing.T) {
 	check.Equal(t, "a visitor from elsewhere", m.Access.Admits(netip.MustParseAddr("192.0.2.1")), false)
 	check.Equal(t, "a visitor from the machine", m.Access.Admits(netip.MustParseAddr("127.0.0.1")), true)
 	check.Equal(t, "addresses", m.TCP[0].Publish+" "+m.UDP[0].Publish, "127.0.0.1:5432 127.0.0.1:53")
+
+	limited := mustConvert(t, Options{}, `services: {a: {image: i, ports: ["127.0.0.1:80:80"], x-torpor: {access.rate.per_second: 5}}}`).Apps[0].Manifest
+	check.Equal(t, "a visitor from elsewhere, with a rate", limited.Access.Admits(netip.MustParseAddr("192.0.2.1")), false)
+	hidden := mustConvert(t, Options{}, `{networks: {default: {internal: true}}, services: {a: {image: i, ports: ["80:80"]}}}`).Apps[0].Manifest
+	check.Equal(t, "hosts on an internal network", hidden.HasHosts(), false)
 
 	public := mustConvert(t, Options{PublicPorts: new(true)}, yaml)
 	m = mustConvert(t, Options{Records: public.records(t)}, yaml).Apps[0].Manifest
@@ -217,7 +222,7 @@ func TestSyntaxErrorNamesItsLineAndCause(t *testing.T) {
 		"services:\n  a:\n\timage: i\n":                     "compose.yaml:3: there is a tab",
 		"services:\n  a:\n  \u00a0\u00a0image: i\n":         "compose.yaml:3: there is a no-break space",
 		"services:\n  a:\n    user: b\n    image:\u00a0i\n": "compose.yaml:4: there is a no-break space",
-		"services:\n  a:\n    image: i\n    imgae: i\n":     "compose.yaml:4: services.a additional properties 'imgae'",
+		"services:\n  a:\n    image: i\n    imgae: i\n":     "compose.yaml:4: services.a.imgae is not a key that Compose has",
 		"services:\n  a:\n    image: i\n\n    ports: 80\n":  "compose.yaml:5: services.a.ports must be",
 		"services:\n  a:\n    image: i\n    image: j\n":     "line 4",
 	} {
@@ -315,8 +320,16 @@ func TestVolumeKeepsItsPlaceAsServicesComeAndGo(t *testing.T) {
 	joined := mustConvert(t, Options{Records: alone.records(t)}, project("a", "db"))
 	check.Equal(t, "once shared", []name.App{lender(joined, "a"), lender(joined, "db")}, []name.App{"shop-db", ""})
 	check.Equal(t, "no longer shared", lender(mustConvert(t, Options{Records: together.records(t)}, project("b")), "b"), "shop")
-	_, err := convert(t, Options{Records: alone.records(t)}, project("renamed"))
-	contains(t, fmt.Sprint(err), "x-torpor: {name: shop-db}")
+	removed := map[name.App]Record{"shop": alone.records(t)["shop"].Remains()}
+	check.Equal(t, "shared after a removal", lender(mustConvert(t, Options{Records: removed}, project("a", "db")), "a"), "shop-db")
+	for _, records := range []map[name.App]Record{alone.records(t), removed} {
+		_, err := convert(t, Options{Records: records}, project("renamed"))
+		contains(t, fmt.Sprint(err), "x-torpor: {name: shop-db}")
+	}
+
+	const renamed = `{volumes: {pg: {name: shop_data}, data: {name: other}}, services: {db: {image: i, volumes: ["pg:/d", "data:/e"]}}}`
+	mounts := mustConvert(t, Options{Records: alone.records(t)}, renamed).Apps[0].Manifest.Mounts
+	check.Equal(t, "under other keys", mounts, []manifest.Mount{{Source: "volumes/data", Target: "/d"}, {Source: "volumes/data-new", Target: "/e"}})
 }
 
 // Such a record is from before projects had apps of their own.
@@ -335,6 +348,8 @@ func TestServiceThatWasDeployedOnItsOwnKeepsItsVolumesAndBinds(t *testing.T) {
 		check.Equal(t, "a", plan.service("a").Manifest.Mounts, []manifest.Mount{own, {Source: dir + "/db", Target: "/db"}})
 		check.Equal(t, "b", plan.service("b").Manifest.Mounts, []manifest.Mount{own})
 		records = plan.records(t)
+		project, err = Load(t.Context(), []string{check.Write(t, t.TempDir(), "compose.yaml", yaml)}, "shop") // The next run is from another checkout.
+		check.OK(t, err)
 	}
 }
 
@@ -351,6 +366,7 @@ func TestOnlyRelativePathsAreShipped(t *testing.T) {
 	plan := project.Convert(Options{})
 	check.OK(t, plan.Err())
 	check.Equal(t, "files", plan.Own.Manifest.Files,
-		[]manifest.ProjectFile{{Path: "parent-1/above", ReadOnly: true}, {Path: "project/conf"}, {Path: "project/more/own"}})
+		[]manifest.ProjectFile{{Path: "parent-1/above", ReadOnly: true}, {Path: "project/conf", ReadOnly: true}, {Path: "project/conf/site"}, {Path: "project/more/own"}})
+	contains(t, fmt.Sprint(project.Convert(Options{MaxBytes: 2}).Err()), "shop/conf, the files to ship are over the node's limit")
 	check.Equal(t, "the absolute path", plan.service("a").Manifest.Mounts[2], manifest.Mount{Source: dir + "/shop/media", Target: "/m"})
 }

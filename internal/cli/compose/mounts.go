@@ -50,14 +50,15 @@ func (c *conversion) setMounts() {
 // addPath mounts a path. One that the file gives as relative is shipped with the project, and one that is absolute is the node's.
 func (c *conversion) addPath(source, target string, readOnly bool) {
 	source = filepath.Clean(source)
-	if slices.Contains(c.machinePaths, source) || slices.Contains(c.record.InPlace, source) {
+	if inPlace := c.record.InPlace[c.relative(source)]; inPlace != "" || slices.Contains(c.machinePaths, source) {
+		source = cmp.Or(inPlace, source)
 		if c.opts.IsPreview && !readOnly {
 			c.refusef("volumes.bind", "a preview would write to %s as the project does", source)
 		}
 		c.doc.Mounts = append(c.doc.Mounts, mount{Source: source, Target: target, ReadOnly: readOnly})
 		return
 	}
-	if user := c.opts.Engine.writerOf(source); user != "" && c.earlier.Project == "" {
+	if user := c.opts.Engine.writerOf(source); user != "" && len(c.earlier.Services) == 0 {
 		c.refusef("", "%s is in use by the container %s, so a copy might be torn: stop that first, as with `docker compose stop`", source, user)
 	}
 	c.mountShipped(c.plan.files.addPath(source, readOnly), target, readOnly)

@@ -22,6 +22,8 @@ type Options struct {
 	PublicPorts *bool               // PublicPorts publishes ports on every address, as Docker does. Nil keeps the earlier choice.
 	IsPreview   bool
 	Domain      string // the node's domain, in which each app has a host
+	MaxBytes    int64  // MaxBytes bounds the files to ship; zero for no bound
+	IsRemote    bool   // the node is on another machine
 	Skip        string // a directory that is never shipped
 }
 
@@ -123,7 +125,7 @@ func (p *Project) Convert(opts Options) *Plan {
 			pass(pl.services[service])
 		}
 	}
-	if err := pl.plan.files.scan(); err != nil {
+	if err := pl.plan.files.scan(opts.MaxBytes); err != nil {
 		pl.refuse(Obstacle{Reason: err.Error()})
 	}
 	for _, service := range pl.ordered {
@@ -131,6 +133,9 @@ func (p *Project) Convert(opts Options) *Plan {
 	}
 	if len(pl.ordered) == 0 {
 		pl.refuse(Obstacle{Reason: "it has no service to deploy: add one, or name a profile in COMPOSE_PROFILES"})
+	}
+	if pl.opts.IsRemote && !pl.opts.IsPreview && pl.opts.Data != Fresh && len(pl.opts.Records) == 0 && len(pl.record.Owners) > 0 {
+		pl.warnf("its volumes start empty; to use those that Docker has on the node's machine, run this there with --adopt-volumes")
 	}
 	pl.plan.Own = pl.ownApp()
 	return &pl.plan

@@ -22,7 +22,7 @@ var notHTTP = []uint32{
 // setPorts makes one port the app's HTTP port, and publishes the others.
 func (c *conversion) setPorts() {
 	ports := c.service.Ports
-	if c.doc.Container.Network != "" { // Docker publishes nothing for such a service either.
+	if !slices.ContainsFunc(c.doc.Networks, func(n network) bool { return !n.Internal }) { // Docker publishes nothing for such a service either.
 		ports = nil
 	}
 	c.chooseHTTP(ports)
@@ -87,7 +87,6 @@ func httpPort(ports []types.ServicePortConfig) int {
 // noteHTTP says where the HTTP port is served. If the file keeps that port to the machine itself, so does the app.
 func (c *conversion) noteHTTP(p types.ServicePortConfig, all []types.ServicePortConfig) {
 	_, hasOwnHosts := c.own["hosts"]
-	_, hasOwnAccess := c.own["access"]
 	if p.Published != "" && !hasOwnHosts && !hasTraefikLabels(c.service) {
 		c.notef("port %d is served as HTTP at the app's host name, and not on port %s; if it is not HTTP, give it app_protocol: tcp", p.Target, p.Published)
 	}
@@ -96,13 +95,19 @@ func (c *conversion) noteHTTP(p types.ServicePortConfig, all []types.ServicePort
 		return other.Target == p.Target && (err != nil || ip.IsUnspecified())
 	}
 	switch ip, _ := netip.ParseAddr(strings.Trim(p.HostIP, "[]")); {
-	case slices.ContainsFunc(all, isOpen), hasOwnHosts, hasOwnAccess, hasTraefikLabels(c.service):
+	case slices.ContainsFunc(all, isOpen), hasOwnHosts, c.setsAccess("allow", "basic_auth", "forward_auth"), hasTraefikLabels(c.service):
 	case ip.IsLoopback():
 		c.doc.Access.Allow = []string{"127.0.0.0/8", "::1"}
-		c.notef("port %d is published on %s, so only the node's own machine is admitted; hosts or access in x-torpor opens it", p.Target, ip)
+		c.notef("port %d is published on %s, so only the node's own machine is admitted; hosts or access.allow in x-torpor opens it", p.Target, ip)
 	default:
 		c.refusef("ports", "%d is published on %s alone, and the node serves every app on all of its addresses: set access.allow in x-torpor", p.Target, ip)
 	}
+}
+
+// setsAccess reports whether x-torpor has any of some keys of the table access.
+func (c *conversion) setsAccess(keys ...string) bool {
+	own, _ := lookUp[table](c.own, "access")
+	return slices.ContainsFunc(keys, func(key string) bool { return own[key] != nil })
 }
 
 // address returns the address on which to publish a port, or "" if it is not published.

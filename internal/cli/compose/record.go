@@ -3,6 +3,7 @@ package compose
 import (
 	"encoding/json"
 	"maps"
+	"path/filepath"
 	"slices"
 
 	"github.com/torpor-host/torpor/internal/core/name"
@@ -29,9 +30,12 @@ type Record struct {
 
 	// Services lists a project's apps, including those that have left its file and still exist.
 	Services []name.App `json:"services,omitempty"`
-	// InPlace lists the paths in a project's directory that are mounted where they are, and not shipped.
-	InPlace     []string `json:"in_place,omitempty"`
-	PublicPorts bool     `json:"public_ports,omitzero"`
+	// Dirs has the path of each of a project's named volumes in its owner's data.
+	Dirs map[string]string `json:"dirs,omitempty"`
+	// InPlace has the node's path of each bind that is mounted where it is and not shipped, by its path from the project's directory.
+	InPlace     map[string]string `json:"in_place,omitempty"`
+	IsRemoved   bool              `json:"removed,omitzero"` // only the project's data is left
+	PublicPorts bool              `json:"public_ports,omitzero"`
 }
 
 // ParseRecord is the inverse of [Record.String].
@@ -45,24 +49,18 @@ func (r Record) String() string {
 	return string(text)
 }
 
-// Remains returns what must outlast a project's removal for its kept data to be found again. It
-// reports false if a deploy from scratch would look for all of that data in the right places.
-func (r Record) Remains(services map[name.App]Record) (_ Record, isNeeded bool) {
-	for volume, owner := range r.Owners {
-		users := 0
-		for _, service := range services {
-			if _, uses := service.Owners[volume]; uses && service.Services == nil {
-				users++
-			}
-		}
-		isNeeded = isNeeded || (owner == r.Project) != (users > 1)
-	}
-	return Record{Project: r.Project, Owners: r.Owners, InPlace: r.InPlace}, isNeeded || len(r.InPlace) > 0
+// Remains returns what outlasts a project's removal, so that its kept data is found again.
+func (r Record) Remains() Record {
+	r.IsRemoved = true
+	return r
 }
 
 // beginRecord carries the project's earlier choices over.
 func (pl *planner) beginRecord() {
-	pl.record = Record{Project: pl.App(), Owners: make(map[string]name.App), InPlace: pl.earlier.InPlace, PublicPorts: pl.earlier.PublicPorts}
+	pl.record = Record{Project: pl.App(), PublicPorts: pl.earlier.PublicPorts}
+	pl.record.Owners, pl.record.Dirs, pl.record.InPlace = make(map[string]name.App), make(map[string]string), make(map[string]string)
+	maps.Copy(pl.record.Dirs, pl.earlier.Dirs)
+	maps.Copy(pl.record.InPlace, pl.earlier.InPlace)
 	maps.Copy(pl.record.Owners, pl.earlier.Owners)
 	if pl.opts.PublicPorts != nil {
 		pl.record.PublicPorts = *pl.opts.PublicPorts
@@ -72,8 +70,8 @@ func (pl *planner) beginRecord() {
 			continue
 		}
 		for _, v := range pl.spec.Services[service].Volumes {
-			if v.Type == "bind" && !slices.Contains(pl.record.InPlace, v.Source) {
-				pl.record.InPlace = append(slices.Clip(pl.record.InPlace), v.Source)
+			if source := filepath.Clean(v.Source); v.Type == "bind" && !slices.Contains(pl.machinePaths, source) {
+				pl.record.InPlace[pl.relative(source)] = source
 			}
 		}
 	}
@@ -90,4 +88,10 @@ func (pl *planner) endRecord() {
 			pl.warnf("%s is no longer in the project, and will not start again: `torpor app rm %[1]s` removes it", app)
 		}
 	}
+}
+
+// relative returns a path as it is from the project's directory, which may be elsewhere on each machine.
+func (p *Project) relative(path string) string {
+	relative, _ := filepath.Rel(p.spec.WorkingDir, path) // Both are absolute.
+	return relative
 }

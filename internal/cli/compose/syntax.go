@@ -22,6 +22,9 @@ var keyPath = regexp.MustCompile(`\b(?:services|networks|volumes|secrets|configs
 // unknownKey matches the name in the loader's error for a key that Compose does not have.
 var unknownKey = regexp.MustCompile(`additional properties '([^']+)'`)
 
+// plainly rewrites the loader's other words for such a key.
+var plainly = strings.NewReplacer("false schema", "is not a key that Compose has")
+
 // explain returns the loader's error with the line at fault, and with its cause if that is a character that cannot be seen.
 func explain(files []string, cause error) error {
 	for _, file := range files {
@@ -40,7 +43,7 @@ func explain(files []string, cause error) error {
 			return textfile.Errorf(file, line, "there is %s where YAML needs a plain space: replace it", what)
 		}
 		if line := findKey(text, cause.Error()); line > 0 {
-			return textfile.Errorf(file, line, "%s", strings.TrimPrefix(cause.Error(), "validating "+file+": "))
+			return textfile.Errorf(file, line, "%s", plainly.Replace(strings.TrimPrefix(cause.Error(), "validating "+file+": ")))
 		}
 	}
 	return fault.Invalid.Errorf("read %s: %w", strings.Join(files, " and "), cause)

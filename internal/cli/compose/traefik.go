@@ -3,7 +3,6 @@ package compose
 import (
 	"cmp"
 	"maps"
-	"path"
 	"reflect"
 	"regexp"
 	"slices"
@@ -67,36 +66,6 @@ func list(value string) []string {
 	return strings.FieldsFunc(value, func(r rune) bool { return r == ',' || r == ' ' })
 }
 
-// proxy is what a project has to say of Traefik.
-type proxy struct {
-	service     string // the service that is Traefik itself, if any
-	middlewares labels // those of every service, since each router may use any
-}
-
-// findProxy collects the project's middlewares. It leaves out a Traefik that takes its routes from the labels, as the node does that.
-func (pl *planner) findProxy() {
-	pl.proxy.middlewares = make(labels)
-	for _, service := range pl.spec.ServiceNames() {
-		s := pl.spec.Services[service]
-		maps.Copy(pl.proxy.middlewares, traefikLabels(s).under("http.middlewares"))
-		image, _, _ := strings.Cut(path.Base(s.Image), ":")
-		settings := strings.ToLower(strings.Join(slices.Concat(s.Command, slices.Collect(maps.Keys(s.Environment))), " "))
-		hasSocket := slices.ContainsFunc(s.Volumes, func(v types.ServiceVolumeConfig) bool { return path.Base(v.Source) == "docker.sock" })
-		if image != "traefik" || !hasSocket && !strings.Contains(settings, "providers.docker") {
-			continue
-		}
-		pl.proxy.service = service
-		pl.warnf("%s: left out, as the node does what the labels ask of Traefik, and gets the certificates", service)
-		if strings.Contains(settings, "middlewares") || slices.ContainsFunc(s.Volumes, isTraefikConfig) || len(s.Configs) > 0 {
-			pl.refuse(Obstacle{Service: service, Key: "config", Reason: "its own configuration may protect routes in ways that no label shows"})
-		}
-	}
-}
-
-func isTraefikConfig(v types.ServiceVolumeConfig) bool {
-	return slices.Contains([]string{".yml", ".yaml", ".toml"}, path.Ext(v.Target)) || path.Clean(v.Target) == "/etc/traefik"
-}
-
 // routedPort returns the port to which the labels send requests, or zero.
 func (c *conversion) routedPort() (number int) {
 	services := traefikLabels(c.service).under("http.services")
@@ -147,17 +116,15 @@ func (c *conversion) setRoutes() {
 	for _, name := range all.under("http.routers").names() {
 		routers = append(routers, c.readRouter(name, all.under("http.routers."+name)))
 	}
-	// The node itself sends visitors from HTTP to HTTPS.
-	if serving := slices.DeleteFunc(slices.Clone(routers), func(r router) bool { return r.toHTTPS }); len(serving) > 0 {
-		routers = serving
-	}
+	routers = withoutUpgrades(routers)
 	for _, r := range routers {
 		c.addRouter(r)
 	}
 	routers = slices.DeleteFunc(routers, func(r router) bool { return len(r.routes) == 0 && len(r.redirects) > 0 })
 	for _, r := range routers {
-		c.addAccess(r.access)
-		if !reflect.DeepEqual(r.access, routers[0].access) {
+		if !c.addAccess(r.access) {
+			c.refusef("", "the routers %s and %s have different rules of one kind, and an app can have one", routers[0].name, r.name)
+		} else if !reflect.DeepEqual(r.access, routers[0].access) {
 			c.refuseLabel("http.routers."+r.name+".middlewares", "an app has the same access rules on all of its routes, and %s has others; "+
 				"without this key, every rule applies to all, except as access.except in x-torpor says", routers[0].name)
 		}
@@ -179,6 +146,22 @@ type router struct {
 	toHTTPS   bool
 }
 
+// withoutUpgrades leaves out each router that only sends visitors from HTTP to HTTPS on another router's routes. The node does that itself.
+func withoutUpgrades(routers []router) []router {
+	isUpgrade := func(r router) bool {
+		return r.toHTTPS && reflect.ValueOf(r.access).IsZero() && len(r.stripped)+len(r.redirects) == 0
+	}
+	isServed := func(wanted route) bool {
+		return slices.ContainsFunc(routers, func(r router) bool {
+			isRedirected := slices.ContainsFunc(r.redirects, func(moved redirect) bool { return moved.From == wanted.String() })
+			return !isUpgrade(r) && (isRedirected || slices.ContainsFunc(r.routes, func(found route) bool { return found.host == wanted.host }))
+		})
+	}
+	return slices.DeleteFunc(slices.Clone(routers), func(r router) bool {
+		return isUpgrade(r) && !slices.ContainsFunc(r.routes, func(found route) bool { return !isServed(found) })
+	})
+}
+
 func (c *conversion) readRouter(name string, own labels) router {
 	r := router{name: name}
 	key := "http.routers." + name
@@ -187,7 +170,9 @@ func (c *conversion) readRouter(name string, own labels) router {
 		c.refuseLabel(key+".rule", "%v", err)
 	}
 	r.routes = routes
-	if strings.Contains(own["service"], "@") && !strings.HasSuffix(own["service"], "@docker") {
+	target := strings.TrimSuffix(strings.ToLower(own["service"]), "@docker")
+	isOwn := slices.Contains(traefikLabels(c.service).under("http.services").names(), target)
+	if target != "" && !isOwn && target != strings.ToLower(c.service.Name+"-"+c.spec.Name) { // Traefik makes up the latter name.
 		c.refuseLabel(key+".service", "is %s, which is not this service", own["service"])
 	}
 	c.addMiddlewares(&r, key+".middlewares", own["middlewares"], nil)
@@ -207,19 +192,18 @@ func (c *conversion) addRouter(r router) {
 	}
 }
 
-// addAccess applies each rule of a router's that no earlier router has.
-func (c *conversion) addAccess(a access) {
+// addAccess applies a router's rules. It reports false if an earlier router has another rule of the same kind.
+func (c *conversion) addAccess(a access) bool {
 	own := &c.doc.Access
-	if own.BasicAuth == nil {
-		own.BasicAuth = a.BasicAuth
+	return agree(&own.BasicAuth, a.BasicAuth) && agree(&own.Allow, a.Allow) && agree(&own.ForwardAuth, a.ForwardAuth) && agree(&own.Rate, a.Rate)
+}
+
+// agree sets a rule that is not set yet. It reports false if the rule is set to something else.
+func agree[Rule any](present *Rule, wanted Rule) bool {
+	if reflect.ValueOf(*present).IsZero() {
+		*present = wanted
 	}
-	if own.Allow == nil {
-		own.Allow = a.Allow
-	}
-	if own.ForwardAuth.URL == "" {
-		own.ForwardAuth = a.ForwardAuth
-	}
-	own.Rate = cmp.Or(own.Rate, a.Rate)
+	return reflect.ValueOf(wanted).IsZero() || reflect.DeepEqual(*present, wanted)
 }
 
 // setPaths limits the app's paths, if hosts cannot say what the rules do: for a Path, or for a path on any host.

@@ -65,21 +65,26 @@ func TestMiddlewaresBecomeAccessRulesAndRedirects(t *testing.T) {
 func TestNoLabelThatProtectsARouteIsDropped(t *testing.T) {
 	const rule, uses = "routers.r.rule=Host(`a.test`)", "routers.r.middlewares=m"
 	for want, labels := range map[string][]string{
-		"middlewares.auth@file":    {rule, "routers.r.middlewares=auth@file"},
-		"m.basicauth.usersfile":    {rule, uses, "middlewares.m.basicauth.usersfile=/users"},
-		"m.basicauth.users":        {rule, uses, "middlewares.m.basicauth.users="},
-		"m.digestauth":             {rule, uses, "middlewares.m.digestauth.users=a:b:c"},
-		"m.headers":                {rule, uses, "middlewares.m.headers.stsseconds=1"},
-		"ipstrategy.depth":         {rule, uses, "middlewares.m.ipallowlist.sourcerange=192.0.2.1", "middlewares.m.ipallowlist.ipstrategy.depth=1"},
-		"two of this kind":         {rule, uses + ",m", "middlewares.m.ipallowlist.sourcerange=192.0.2.1"},
-		"elsewhere:9091 is not":    {rule, uses, "middlewares.m.forwardauth.address=http://elsewhere:9091/"},
-		"has itself in it":         {rule, uses, "middlewares.m.chain.middlewares=m"},
-		"a.test differs":           {rule, uses, "middlewares.m.stripprefix.prefixes=/x"},
-		"matches none":             {rule, uses, "middlewares.m.redirectregex.regex=/admin", "middlewares.m.redirectregex.replacement=/"},
-		"may be private":           {rule, "routers.r.entrypoints=lan"},
-		"r.tls.options":            {rule, "routers.r.tls.options=mutual@file"},
-		`"ClientIP"`:               {rule + " && ClientIP(`192.0.2.1`)"},
-		`"!"`:                      {rule + " && !PathPrefix(`/admin`)"},
+		"middlewares.auth@file":  {rule, "routers.r.middlewares=auth@file"},
+		"m.basicauth.usersfile":  {rule, uses, "middlewares.m.basicauth.usersfile=/users"},
+		"m.basicauth.users":      {rule, uses, "middlewares.m.basicauth.users="},
+		"m.digestauth":           {rule, uses, "middlewares.m.digestauth.users=a:b:c"},
+		"m.headers":              {rule, uses, "middlewares.m.headers.stsseconds=1"},
+		"ipstrategy.depth":       {rule, uses, "middlewares.m.ipallowlist.sourcerange=192.0.2.1", "middlewares.m.ipallowlist.ipstrategy.depth=1"},
+		"two of this kind":       {rule, uses + ",m", "middlewares.m.ipallowlist.sourcerange=192.0.2.1"},
+		"elsewhere:9091 is not":  {rule, uses, "middlewares.m.forwardauth.address=http://elsewhere:9091/"},
+		"has itself in it":       {rule, uses, "middlewares.m.chain.middlewares=m"},
+		"a.test differs":         {rule, uses, "middlewares.m.stripprefix.prefixes=/x"},
+		"matches none":           {rule, uses, "middlewares.m.redirectregex.regex=/admin", "middlewares.m.redirectregex.replacement=/"},
+		"may be private":         {rule, "routers.r.entrypoints=lan"},
+		"r.tls.options":          {rule, "routers.r.tls.options=mutual@file"},
+		`"ClientIP"`:             {rule + " && ClientIP(`192.0.2.1`)"},
+		`"!"`:                    {rule + " && !PathPrefix(`/admin`)"},
+		"is other@docker, which": {rule, "routers.r.service=other@docker"},
+		"access rules on all of": {rule, "routers.s.rule=Host(`a.test`) && PathPrefix(`/admin`)", "routers.s.middlewares=tls,m",
+			"middlewares.tls.redirectscheme.scheme=https", "middlewares.m.basicauth.users=" + owner},
+		"different rules of one kind": {rule, uses, "routers.s.rule=Host(`b.test`)", "routers.s.middlewares=n",
+			"middlewares.m.ipallowlist.sourcerange=192.0.2.0/24", "middlewares.n.ipallowlist.sourcerange=192.0.2.1"},
 		"not a rule":               {rule + ")"},
 		"same paths on all":        {rule + " || Host(`b.test`) && Path(`/x`)"},
 		"same access rules on all": {rule, "routers.s.rule=Host(`a.test`) && PathPrefix(`/admin`)", "routers.s.middlewares=m", "middlewares.m.basicauth.users=" + owner},
@@ -87,4 +92,22 @@ func TestNoLabelThatProtectsARouteIsDropped(t *testing.T) {
 		_, err := convert(t, Options{}, labelled(labels...))
 		contains(t, fmt.Sprint(err), want)
 	}
+}
+
+func TestTraefikItselfIsLeftOutOnlyIfItProtectsNothing(t *testing.T) {
+	project := func(keys string) string {
+		return `services: {web: {image: i, labels: ["traefik.http.routers.r.rule=Host(\"a.test\")"]}, ` +
+			`proxy: {image: "traefik:v3", volumes: ["/run/docker.sock:/s"], ` + keys + `}}`
+	}
+	for keys, want := range map[string]string{
+		`ports: ["192.0.2.1:443:443"]`:                                   "proxy: ports",
+		`ports: ["80:80"], command: --configFile=/config/t.yml`:          "proxy: config",
+		`ports: ["80:80"], labels: [traefik.http.routers.x.service=web]`: "proxy: config",
+	} {
+		_, err := convert(t, Options{}, project(keys))
+		contains(t, fmt.Sprint(err), want)
+	}
+	plan := mustConvert(t, Options{}, project(`ports: ["80:80"], command: --providers.docker.exposedByDefault=false`))
+	check.Equal(t, "services", len(plan.Apps), 1)
+	check.Equal(t, "a service that is not enabled has hosts", plan.Apps[0].Manifest.HasHosts(), false)
 }

@@ -131,7 +131,7 @@ func (c *conversion) authURL(key, address string) string {
 			return u.String()
 		}
 	}
-	if _, isGiven := lookUp[table](c.own, "access"); !isGiven {
+	if !c.setsAccess("forward_auth") {
 		c.refuseLabel(key, "%s is not the HTTP port of a service in the project: give access.forward_auth in x-torpor", u.Host)
 	}
 	return ""

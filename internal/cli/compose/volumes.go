@@ -40,7 +40,7 @@ func (c *conversion) addVolume(v types.ServiceVolumeConfig) {
 	case v.Source == "":
 		made.Source = manifest.VolumeSource(manifest.Place(path.Clean("/" + v.Target)))
 	default:
-		made.Source, made.NoCopy = "volumes/"+v.Source, options.NoCopy
+		made.Source, made.NoCopy = c.dirOf(key, v.Source), options.NoCopy
 		if owner := c.ownerOf(key, v.Source); owner != c.app.Name {
 			made.App = owner
 		}
@@ -50,6 +50,18 @@ func (c *conversion) addVolume(v types.ServiceVolumeConfig) {
 	}
 	made.Source = path.Join(made.Source, subpath)
 	c.doc.Mounts = append(c.doc.Mounts, made)
+}
+
+// dirOf returns a named volume's path in its owner's data. That stays the same if the file comes to call the volume otherwise.
+func (c *conversion) dirOf(key, source string) string {
+	if c.record.Dirs[key] == "" {
+		dir := "volumes/" + source
+		for slices.Contains(slices.Collect(maps.Values(c.record.Dirs)), dir) {
+			dir += "-new"
+		}
+		c.record.Dirs[key] = dir
+	}
+	return c.record.Dirs[key]
 }
 
 // earlierOwners returns where the service's volumes were at the last run.
@@ -70,7 +82,7 @@ func (c *conversion) ownerOf(key, source string) name.App {
 		return !slices.ContainsFunc(c.spec.Services[service].Volumes, func(v types.ServiceVolumeConfig) bool { return v.Source == source })
 	})
 	shared := c.record.Owners[key]
-	if _, exists := c.opts.Records[shared]; !exists && len(c.earlier.Services) > 0 && !c.isInFile(shared) {
+	if _, exists := c.opts.Records[shared]; !exists && !c.earlier.IsRemoved && !c.isInFile(shared) {
 		shared = "" // Its app has been removed.
 	}
 	for _, service := range users {
@@ -84,7 +96,7 @@ func (c *conversion) ownerOf(key, source string) name.App {
 	c.record.Owners[key], c.after.Owners[key] = shared, owner
 	if !c.isInFile(owner) {
 		c.refusef("", "the volume %s is in the data of %s, which has left the project: "+
-			"give a service that name with `x-torpor: {name: %[2]s}`, or run `torpor app rm %[2]s` to start empty", source, owner)
+			"give a service that name with `x-torpor: {name: %[2]s}`, or rename the volume to start empty", source, owner)
 	} else if owner != shared {
 		c.notef("it keeps its own copy of the volume %s, which is not the one that %s has", source, shared)
 	}

@@ -77,14 +77,19 @@ func (s State) IsComing() bool {
 	return s.Config.Dependents > 0 && !s.Launch.hasGate() && s.Launch.Stage != Napping && s.Facts.Failure == nil && !isStopped && !s.IsDown()
 }
 
-// Completed says that a service has exited with status 0, and so has done its work. The launch stays in place, and
-// counts as ready. Later launches of the same version run nothing, since a wake must not repeat a migration or a seed.
-type Completed struct{ Launch name.ID }
+// Completed says that a service has exited with status 0, and so has done its work. The launch stays in place, and counts as ready.
+type Completed struct {
+	Launch name.ID
+	// ForGood has later launches of the same version run nothing, since a wake must not repeat a migration or a seed.
+	ForGood bool
+}
 
 func (e Completed) apply(m *machine) {
 	if l := m.server(e.Launch); l != nil && l.up() {
-		m.Facts.Completed = l.Version
-		Ready(e).apply(m)
+		if e.ForGood {
+			m.Facts.Completed = l.Version
+		}
+		Ready{Launch: e.Launch}.apply(m)
 	}
 	if e.Launch == m.Launch.ID && m.Launch.ready() && m.isFirstRun(m.Launch) {
 		m.settle()
@@ -100,5 +105,6 @@ func (m *machine) retryEarlyExit() bool {
 	}
 	m.earlyExits++
 	m.stop(ByRestart)
+	m.Launch.stop.isRetry = true
 	return true
 }

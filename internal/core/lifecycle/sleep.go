@@ -217,7 +217,7 @@ func (m *machine) finishStop() {
 	switch why := m.Launch.stop.cause; {
 	case why.IsSwap() && m.Config.StopFor == "":
 		m.demand = Reason{Cause: why}
-		if !m.Facts.Awake {
+		if !m.Facts.Awake || m.Launch.stop.isRetry {
 			m.demand = m.Launch.Why // The swap interrupted a wake, which continues with its original reason.
 		}
 	case why.isSleep():

@@ -110,6 +110,7 @@ type stopProgress struct {
 	streamsEnded bool      // [EndStreams] has been emitted
 	runs         runsWait
 	write        uint64 // the journal write that records the stop
+	isRetry      bool   // a service is being started again after an early exit
 	gone         bool   // the server has exited, though its workers may still run
 	note         string // see [Gone]
 }

@@ -36,7 +36,7 @@ type Options struct {
 	TTY             bool     `toml:"tty" json:"tty,omitzero"`
 	NoNewPrivileges bool     `toml:"no_new_privileges" json:"no_new_privileges,omitzero"`
 
-	// The rest may widen the container's powers. See [Options.Powers].
+	// The rest may widen the container's powers. See [Manifest.Powers].
 	Network     ContainerNetwork `toml:"network" json:"network,omitempty"`
 	CapAdd      []string         `toml:"cap_add" json:"cap_add,omitempty"`
 	Privileged  bool             `toml:"privileged" json:"privileged,omitzero"`
@@ -63,18 +63,21 @@ const (
 	PowerSysctls     Power = "sysctls"
 	PowerSecurityOpt Power = "security_opt"
 	PowerHostNetwork Power = "host_network"
+	// PowerSubnet is to choose a network's addresses, which the machine can then reach nowhere else.
+	PowerSubnet Power = "subnet"
 )
 
 // AllPowers lists the powers.
-var AllPowers = []Power{PowerCapAdd, PowerPrivileged, PowerSysctls, PowerSecurityOpt, PowerHostNetwork}
+var AllPowers = []Power{PowerCapAdd, PowerPrivileged, PowerSysctls, PowerSecurityOpt, PowerHostNetwork, PowerSubnet}
 
 // usualCapabilities are those that the engine gives every container. A file that drops all of
 // them, and adds a few back, has not widened the container's powers.
 var usualCapabilities = strings.Fields(`
 	AUDIT_WRITE CHOWN DAC_OVERRIDE FOWNER FSETID KILL MKNOD NET_BIND_SERVICE NET_RAW SETFCAP SETGID SETPCAP SETUID SYS_CHROOT`)
 
-// Powers returns the powers that the options ask for.
-func (o Options) Powers() []Power {
+// Powers returns the powers that the app asks for.
+func (m *Manifest) Powers() []Power {
+	o := m.Container
 	isUnusual := func(capability string) bool {
 		return !slices.Contains(usualCapabilities, strings.TrimPrefix(strings.ToUpper(capability), "CAP_"))
 	}
@@ -84,6 +87,7 @@ func (o Options) Powers() []Power {
 		PowerSysctls:     len(o.Sysctls) > 0,
 		PowerSecurityOpt: len(o.SecurityOpt) > 0,
 		PowerHostNetwork: o.Network == HostNetwork,
+		PowerSubnet:      slices.ContainsFunc(m.Networks, func(n ProjectNetwork) bool { return n.Subnet.IsValid() }),
 	}
 	return slices.DeleteFunc(slices.Clone(AllPowers), func(p Power) bool { return !asked[p] })
 }

@@ -67,14 +67,18 @@ func (m *Manifest) Required() []Need {
 	case !m.IsService():
 		return m.Needs
 	}
-	required := append(slices.Clip(m.Needs), Need{App: m.Project})
-	for _, app := range m.Lenders() {
-		required = append(required, Need{App: app})
-	}
-	return required
+	return slices.Concat(m.Needs, []Need{{App: m.Project}}, m.Borrowed())
 }
 
-// ProjectFile is a file or a directory in a project's [FilesArchive].
+// Borrowed returns [Manifest.Lenders] as needs.
+func (m *Manifest) Borrowed() (needs []Need) {
+	for _, app := range m.Lenders() {
+		needs = append(needs, Need{App: app})
+	}
+	return needs
+}
+
+// ProjectFile is a file or a directory in a project's [FilesArchive]. One that is inside another is updated apart from that.
 type ProjectFile struct {
 	Path Place `toml:"path" json:"path"`
 	// ReadOnly says that no service writes there, so that a file which has left the archive may be deleted.
@@ -173,11 +177,8 @@ func (m *Manifest) checkFiles() error {
 		if err := file.Path.check(k); err != nil {
 			return err
 		}
-		overlaps := func(other ProjectFile) bool {
-			return other.Path.Contains(file.Path.Path()) || file.Path.Contains(other.Path.Path())
-		}
-		if slices.ContainsFunc(m.Files[:i], overlaps) {
-			return k.errorf("has %.80q, which overlaps an earlier path: keep the outer one", file.Path)
+		if slices.ContainsFunc(m.Files[:i], func(other ProjectFile) bool { return other.Path.Path() == file.Path.Path() }) {
+			return k.errorf("has %.80q twice: keep one", file.Path)
 		}
 	}
 	return nil

@@ -151,7 +151,7 @@ func (w *Workspace) checkPowers(m *manifest.Manifest) (err error) {
 			err = errors.Join(err, fmt.Errorf("devices has %s, which needs the same permission as a mount: %w", device, refusal))
 		}
 	}
-	for _, power := range m.Container.Powers() {
+	for _, power := range m.Powers() {
 		if !slices.Contains(w.cfg.AllowPowers, power) {
 			err = errors.Join(err, fault.Invalid.Errorf("%s is not allowed on this node: start it with `--allow-power %[1]s`", power))
 		}

@@ -106,7 +106,7 @@ func (c *fileCopy) run(paths []manifest.ProjectFile) error {
 	maps.Copy(c.after, c.before)
 	toWrite := make(map[string]bool)
 	for _, p := range paths {
-		changed := slices.DeleteFunc(shipped.within(p.Path), func(at string) bool { return shipped[at] == c.before[at] })
+		changed := slices.DeleteFunc(shipped.within(p, paths), func(at string) bool { return shipped[at] == c.before[at] })
 		if n := slices.IndexFunc(changed, func(at string) bool { return c.conflicts(at, shipped[at]) }); n >= 0 {
 			c.notes = append(c.notes, fmt.Sprintf("nothing in %q was updated, as a service has changed %q too: "+
 				"undo your change to that file, or delete the service's copy with `torpor exec`", p.Path, changed[n]))
@@ -116,7 +116,7 @@ func (c *fileCopy) run(paths []manifest.ProjectFile) error {
 			toWrite[at] = true
 			c.after[at] = shipped[at]
 		}
-		c.removeUnshipped(p, shipped)
+		c.removeUnshipped(p, c.before.within(p, paths), shipped)
 	}
 	return c.eachShipped(func(h *tar.Header, content io.Reader) error {
 		if !toWrite[h.Name] {
@@ -126,9 +126,12 @@ func (c *fileCopy) run(paths []manifest.ProjectFile) error {
 	})
 }
 
-// within returns the paths at or below a place, in order.
-func (index fileIndex) within(place manifest.Place) []string {
-	return slices.DeleteFunc(slices.Sorted(maps.Keys(index)), func(at string) bool { return !place.Contains(at) })
+// within returns the paths at or below one of a project's, in order. It leaves out those of another that is inside it.
+func (index fileIndex) within(p manifest.ProjectFile, all []manifest.ProjectFile) []string {
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(index)), func(at string) bool {
+		isInner := func(other manifest.ProjectFile) bool { return len(other.Path) > len(p.Path) && other.Path.Contains(at) }
+		return !p.Path.Contains(at) || slices.ContainsFunc(all, isInner)
+	})
 }
 
 func (c *fileCopy) eachShipped(visit func(*tar.Header, io.Reader) error) error {
@@ -223,9 +226,9 @@ func (c *fileCopy) conflicts(at string, next shippedFile) bool {
 
 // removeUnshipped deletes what has left the release, if no service can write to the path. In any
 // other path it may be data, which is missing only because the deploy came from a fresh checkout.
-func (c *fileCopy) removeUnshipped(p manifest.ProjectFile, shipped fileIndex) {
+func (c *fileCopy) removeUnshipped(p manifest.ProjectFile, before []string, shipped fileIndex) {
 	kept := 0
-	for _, at := range slices.Backward(c.before.within(p.Path)) {
+	for _, at := range slices.Backward(before) {
 		if _, isShipped := shipped[at]; isShipped {
 			continue
 		}
@@ -297,14 +300,22 @@ func (c *fileCopy) writeFile(at string, content io.Reader) error {
 	return errors.Join(err, f.Close())
 }
 
-// readJSON returns the zero value for a file that is missing.
+// maxIndex bounds what is read of a file that a service may have replaced.
+const maxIndex = 256 << 20
+
+// readJSON returns the zero value for a file that is missing. It follows no link, and waits for no pipe.
 func readJSON[T copied | fileIndex](path string) (value T, _ error) {
-	text, err := os.ReadFile(path)
+	f, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NOFOLLOW|syscall.O_NONBLOCK, 0)
 	if errors.Is(err, fs.ErrNotExist) {
 		return value, nil
 	}
+	if err != nil {
+		return value, err
+	}
+	defer func() { _ = f.Close() }()
+	info, err := f.Stat()
 	if err == nil {
-		err = json.Unmarshal(text, &value)
+		err = json.NewDecoder(io.LimitReader(f, min(info.Size(), maxIndex))).Decode(&value)
 	}
 	if err != nil {
 		return value, fmt.Errorf("read %s: %w", path, err)
@@ -312,9 +323,10 @@ func readJSON[T copied | fileIndex](path string) (value T, _ error) {
 	return value, nil
 }
 
-// writeJSON replaces a file atomically and durably.
+// writeJSON replaces a file atomically and durably. It follows no link.
 func writeJSON[T copied | fileIndex](path string, value T) error {
-	f, err := os.OpenFile(path+".new", os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
+	_ = os.Remove(path + ".new") // It is there only after a crash.
+	f, err := os.OpenFile(path+".new", os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 	if err != nil {
 		return err
 	}

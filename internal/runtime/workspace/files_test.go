@@ -45,7 +45,7 @@ func (p *projectFiles) deploy(files map[string]string) (notes string, _ error) {
 		check.OK(p.t, err)
 	}
 	check.OK(p.t, out.Close())
-	p.project.Release = &catalog.Release{ID: name.NewID(), Manifest: &manifest.Manifest{Files: []manifest.ProjectFile{{Path: "data"}, {Path: "conf", ReadOnly: true}}}}
+	p.project.Release = &catalog.Release{ID: name.NewID(), Manifest: &manifest.Manifest{Files: []manifest.ProjectFile{{Path: "data"}, {Path: "data/inner"}, {Path: "conf", ReadOnly: true}}}}
 	check.Write(p.t, p.w.ReleaseDir("shop", p.project.Release.ID), manifest.FilesArchive, archive.String())
 	all, err := p.w.CopyFiles(p.project)
 	return strings.Join(all, "\n"), err
@@ -76,6 +76,7 @@ func TestDeployCopiesOnlyWhatHasChangedAndLosesNoWrite(t *testing.T) {
 		"a write to a changed file":        {files{"data/b": "w"}, files{"data/a": "2", "data/b": "2", "conf/c": "2"}, "1 w 2", `nothing in "data"`},
 		"a write to a new file":            {files{"data/n": "w"}, files{"data/a": "2", "data/b": "1", "data/n": "2", "conf/c": "1"}, "1 1 1", `"data/n"`},
 		"a write to a changed file's log":  {files{"data/a-wal": "w"}, files{"data/a": "2", "data/b": "1", "conf/c": "1"}, "1 1 1", `"data/a"`},
+		"a conflict in an inner path":      {files{"data/inner/n": "w"}, files{"data/a": "2", "data/b": "1", "data/inner/n": "2", "conf/c": "1"}, "2 1 1", `nothing in "data/inner"`},
 		"the same change on both sides":    {files{"data/a": "2"}, files{"data/a": "2", "data/b": "2", "conf/c": "1"}, "2 2 1", ""},
 		"files that have left the release": {shipped: files{}, want: "1 1 -", note: `"data" keeps 2 files`},
 	} {

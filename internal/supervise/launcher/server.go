@@ -3,6 +3,7 @@ package launcher
 import (
 	"context"
 	"net"
+	"sync/atomic"
 	"time"
 
 	"github.com/torpor-host/torpor/internal/core/lifecycle"
@@ -22,6 +23,8 @@ type server struct {
 	slot     *budget.Slot // its place among the node's concurrent starts; nil if it needed none
 	prober   prober
 	prover   prover
+
+	hasAnswered atomic.Bool // hasAnswered means that a service with the check "auto" has been found to listen.
 }
 
 func (l *Launcher) newServer(spec supervisor.LaunchSpec) *server {

@@ -24,6 +24,8 @@ const (
 	autoLimit = time.Minute
 	autoPoll  = 5 * time.Millisecond
 
+	// A service that nothing awaits is taken for a one-shot if its first run ends within maxOneShot.
+	maxOneShot = 10 * time.Minute
 	// An exit is early if it comes within earlyExit of the start.
 	earlyExit = time.Minute
 	// restartPause is the least time from a service's exit to its next start.
@@ -60,6 +62,7 @@ func (p *prober) awaitAnyPort(ctx context.Context) error {
 		}
 		quietFrom = s.readWork()
 	}
+	s.hasAnswered.Store(true)
 	return nil
 }
 
@@ -76,12 +79,17 @@ func (s *server) reportServiceExit(exit runner.Exit) {
 	m := s.manifest()
 	isEarly := time.Since(s.Label.StartedAt) < earlyExit
 	isTriedOnce := m.Ready.Check == manifest.CheckExit && m.Restart != manifest.RestartOnFailure && m.Restart != manifest.RestartAlways
+	// Whoever stops a container by hand, or restarts the engine, gets status 0 from most servers. That is not the end of their work.
+	isServer := s.hasAnswered.Load() || s.wasReady.Load() && (m.Ready.Check == manifest.CheckCommand || m.AwaitsListener())
+	isFirstRun := s.FirstProbe != nil && s.FirstProbe.FirstRun
 	switch {
-	case exit.OK() && m.MayComplete():
+	case exit.OK() && m.MayComplete() && !isServer:
 		s.freeSlot()
 		s.untrack()
 		s.FlushOutput()
-		s.Report(lifecycle.Completed{Launch: s.Label.ID})
+		s.Report(lifecycle.Completed{
+			Launch: s.Label.ID, ForGood: m.Ready.Check == manifest.CheckExit || isFirstRun && time.Since(s.Label.StartedAt) < maxOneShot,
+		})
 	case exit.OK() && !m.Serves() && s.wasReady.Load():
 		if wait.For(s.wanted, restartPause) == nil {
 			s.Report(lifecycle.Finished{Launch: s.Label.ID})

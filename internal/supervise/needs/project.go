@@ -4,12 +4,16 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/torpor-host/torpor/internal/core/fault"
 	"github.com/torpor-host/torpor/internal/core/manifest"
 	"github.com/torpor-host/torpor/internal/core/name"
 	"github.com/torpor-host/torpor/internal/store/catalog"
+	"github.com/torpor-host/torpor/internal/sys/wait"
 )
+
+const maxLenderWait = 30 * time.Second
 
 // holdServices has a project's lease keep every service awake. It waits for none of them, so that a service
 // which fails does not take the others with it. A service that is deployed later is added by [Broker.Join].
@@ -72,7 +76,24 @@ func (b *Broker) Join(ctx context.Context, r catalog.Resolved) error {
 	}
 	b.mu.Unlock()
 	holder.WakeProject(project)
+	b.awaitLenders(ctx, r, project)
 	return nil
+}
+
+// awaitLenders gives the services whose data a service mounts a moment to appear. A project's services
+// are promoted one after another, and may each mount the other's data.
+func (b *Broker) awaitLenders(ctx context.Context, r, project catalog.Resolved) {
+	ctx, cancel := context.WithTimeout(ctx, maxLenderWait)
+	defer cancel()
+	isComing := func(app name.App) bool {
+		_, exists := b.cfg.Catalog.Resolve(manifest.Need{App: app}.For(r.Name))
+		return !exists && project.Release.Manifest.HasService(app)
+	}
+	for slices.ContainsFunc(r.Release.Manifest.Lenders(), isComing) {
+		if wait.For(ctx, startedPoll) != nil {
+			return
+		}
+	}
 }
 
 // makeServices makes the services of a tenant's project, as other dependencies are made. Those of

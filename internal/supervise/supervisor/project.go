@@ -134,7 +134,10 @@ func (s *Supervisor) AwaitSiblings(ctx context.Context, r catalog.Resolved) {
 	defer cancel()
 	for _, service := range s.cfg.Catalog.Services(project) {
 		i := s.lookup(service.ID)
-		for i != nil && service.ID != r.ID && i.gate.Observe().InFlight > 0 && wait.For(ctx, siblingDrainPoll) == nil {
+		for i != nil && service.ID != r.ID && i.gate.Observe().InFlight > 0 {
+			if wait.For(ctx, siblingDrainPoll) != nil {
+				return
+			}
 		}
 	}
 }

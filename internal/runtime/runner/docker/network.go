@@ -118,7 +118,8 @@ func (r *Runner) makeNetwork(ctx context.Context, n runner.Network) error {
 	}
 	if n.Subnet.IsValid() {
 		if slices.ContainsFunc(routedRanges(), n.Subnet.Overlaps) {
-			return fault.Conflict.Errorf("this machine uses addresses in %s already: stop what has them, as with `docker compose down`, or choose another subnet", n.Subnet)
+			return fault.Conflict.Errorf("this machine uses addresses in %s already: "+
+				"remove the network that has them, with `docker compose down` or `torpor compose down`, or choose another subnet", n.Subnet)
 		}
 		return create(n.Subnet)
 	}

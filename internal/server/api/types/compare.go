@@ -14,5 +14,6 @@ type Compared struct {
 	// IsInstalled says that the bundle has been shipped, and that the instance has a release which runs the same thing.
 	IsInstalled bool   `json:"is_installed"`
 	HasKeptData bool   `json:"has_kept_data"` // data was kept from an earlier instance of the same name
+	MaxBytes    int64  `json:"max_bytes"`     // the most that the files of a bundle may have
 	Domain      string `json:"domain"`        // the domain in which every app has a host
 }

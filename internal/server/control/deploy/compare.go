@@ -16,7 +16,8 @@ import (
 // Compare says what a deploy to an app's default instance, or to a preview, would meet. It changes nothing.
 func (c *Controller) Compare(ctx context.Context, n name.Instance, asked types.Comparison) (types.Compared, error) {
 	_, hasKeptData := c.cfg.Instances.KeptData(n.App())[n]
-	found := types.Compared{Refusals: []string{}, HasKeptData: hasKeptData, Domain: string(c.cfg.Site.Domain), IsInstalled: c.isInstalled(ctx, n, asked.Digest)}
+	found := types.Compared{Refusals: []string{}, HasKeptData: hasKeptData, MaxBytes: c.cfg.BundleLimits.Bytes, Domain: string(c.cfg.Site.Domain)}
+	found.IsInstalled = c.isInstalled(ctx, n, asked.Digest)
 	if asked.Manifest == "" {
 		return found, nil
 	}

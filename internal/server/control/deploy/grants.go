@@ -5,6 +5,7 @@ import (
 
 	"github.com/torpor-host/torpor/internal/core/fault"
 	"github.com/torpor-host/torpor/internal/core/manifest"
+	"github.com/torpor-host/torpor/internal/core/name"
 	"github.com/torpor-host/torpor/internal/core/token"
 )
 
@@ -24,6 +25,11 @@ func (c *Controller) checkInstanceHost(grant token.Grant, m *manifest.Manifest) 
 
 // checkNeedsAreGranted refuses a manifest that adds a dependency on an app which the grant does not cover.
 func (c *Controller) checkNeedsAreGranted(grant token.Grant, m *manifest.Manifest) error {
+	for _, mount := range m.Mounts { // To connect to an app is not to have its files.
+		if mount.App != "" && !grant.Covers(mount.App, true) && !c.hasMount(m.Name, mount) {
+			return fault.Forbidden.Errorf("%s would mount data of %s, which this token does not cover: deploy that change once with one that covers both", m.Name, mount.App)
+		}
+	}
 	allowed := slices.Concat(c.cfg.Lookup.NeedsOf(m.Name), c.cfg.Lookup.RequiredBy(m.Name))
 	for _, need := range slices.Concat(m.Needs, m.Required()) {
 		same := func(old manifest.Need) bool { return old.App == need.App && old.Shared == need.Shared }
@@ -32,4 +38,14 @@ func (c *Controller) checkNeedsAreGranted(grant token.Grant, m *manifest.Manifes
 		}
 	}
 	return nil
+}
+
+// hasMount reports whether the release of one of an app's channels has a mount already.
+func (c *Controller) hasMount(app name.App, mount manifest.Mount) bool {
+	for channel := range c.cfg.Catalog.Channels(app) {
+		if r := c.cfg.Catalog.Installed(app, channel); r != nil && slices.Contains(r.Manifest.Mounts, mount) {
+			return true
+		}
+	}
+	return false
 }

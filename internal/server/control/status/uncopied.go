@@ -1,6 +1,8 @@
 package status
 
 import (
+	"slices"
+
 	"github.com/torpor-host/torpor/internal/core/name"
 	"github.com/torpor-host/torpor/internal/server/api/types"
 	"github.com/torpor-host/torpor/internal/store/catalog"
@@ -24,7 +26,7 @@ func (c *Controller) uncopiedOf(r catalog.Resolved, look bool) []types.Uncopied 
 				all = append(all, types.Uncopied{Kind: types.UncopiedMount, Name: mount.Source, Reason: "torpor does not copy mounts"})
 			}
 		}
-		for _, need := range each.Release.Manifest.Needs {
+		for _, need := range slices.Concat(each.Release.Manifest.Needs, each.Release.Manifest.Borrowed()) {
 			if needed, exists := c.cfg.Catalog.Resolve(need.For(each.Name)); exists && !seen[needed.Name] {
 				seen[needed.Name] = true
 				todo = append(todo, needed)
