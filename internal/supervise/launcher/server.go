@@ -112,6 +112,7 @@ func (s *server) run() {
 	switch m := s.manifest(); {
 	case s.FirstProbe == nil:
 		s.wasReady.Store(true)
+		s.hasAnswered.Store(m.Listens() && m.Ready.Check == manifest.CheckAuto) // What an earlier node process found is not known.
 	case s.IsCompleted, !m.AwaitsListener() && m.Ready.Check == manifest.CheckRunning, !m.Listens() && m.Ready.Check == manifest.CheckAuto:
 		s.freeSlot()
 		// Such a server is ready as soon as it has started, even if it has already finished.
