@@ -16,6 +16,7 @@ import (
 
 	"github.com/torpor-host/torpor/internal/cli/compose"
 	"github.com/torpor-host/torpor/internal/core/lifecycle"
+	"github.com/torpor-host/torpor/internal/runtime/runner/docker/dockertest"
 	"github.com/torpor-host/torpor/internal/testkit/check"
 	"github.com/torpor-host/torpor/internal/testkit/rig"
 )
@@ -359,4 +360,35 @@ secrets: {token: {file: token.txt}, made: {environment: MADE}}
 	check.Equal(t, "what the build saw", web.answer("/read?/length"), "6")
 	check.Lacks(t, web.answer("/read?/proc/self/environ"), "s3cret")
 	check.Equal(t, "a secret from a variable", web.answer("/read?/run/secrets/made"), "from-a-variable")
+}
+
+func TestProjectMovesToAnotherNodeAsOne(t *testing.T) {
+	t.Parallel()
+	engine := dockertest.Need(t)
+	var ids []string
+	t.Cleanup(func() { // This runs after the nodes have stopped.
+		for _, id := range ids {
+			engine.Clear(id)
+		}
+	})
+	c := startCluster(t, 2)
+	first, second := dockerNode{node: c.nodes[0].node, engine: engine}, dockerNode{node: c.nodes[1].node, engine: engine}
+	ids = []string{first.id(), second.id()}
+	web := first.stack("shop", tree{"conf": "shipped", "compose.yaml": `
+services:
+  web: {WEB, volumes: ["./conf:/conf:ro", "log:/log"], depends_on: {seed: {condition: service_completed_successfully}}, ` + quickly + `}
+  seed: {image: IMAGE, command: [append, /log/runs, ran], volumes: ["log:/log"], ` + quickly + `}
+  db: {image: IMAGE, volumes: ["data:/db"], ` + quickly + `}
+volumes: {log: {}, data: {}}
+`})
+	first.run("compose", web.dir)
+	web.answer("/ask?db:8080/write?/db/rows")
+	first.run("move", "shop", "n2")
+	check.Equal(t, "the data", web.answer("/ask?db:8080/read?/db/rows")+" "+web.answer("/read?/conf")+" "+web.answer("/read?/log/runs"), "written shipped ran")
+	check.Equal(t, "containers on each node", []int{len(first.running()), len(second.running())}, []int{0, 2})
+	check.Contains(t, first.run("compose", web.dir), "unchanged: shop-db, shop-seed, shop-web")
+
+	web.writeAll(tree{"more.yaml": fmt.Sprintf(`services: {cache: {image: %q, `+quickly+`}}`, first.witnessImage())})
+	first.run("compose", filepath.Join(web.dir, "compose.yaml"), filepath.Join(web.dir, "more.yaml"))
+	check.Equal(t, "a service that is added later", web.answer("/ask?cache:8080/up"), "/up")
 }

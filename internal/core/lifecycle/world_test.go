@@ -68,6 +68,7 @@ type world struct {
 	drained                   bool   // the app admits no work
 	cancellingProof           bool
 	hasData                   bool
+	services                  []ServiceReason
 	preparing                 name.ID       // the launch that has yet to report Prepared
 	slowSnapshots             bool          // the test, and not the world, ends the preparation
 	measuring                 time.Duration // the span of the measurement under way
@@ -105,6 +106,7 @@ func awakeWorld(t failer) *world {
 
 func (w *world) input() Input {
 	in := Input{Now: w.now, Traffic: w.traffic, Timers: w.timers, HasData: w.hasData, FreshID: w.nextID, AppRollout: w.appRollout, RolloutQueue: &w.queue}
+	in.Services = w.services
 	in.TakeStopTurn = func() bool { return !w.hasNoStopTurn }
 	for _, p := range w.older {
 		if w.lingering > 0 {
