@@ -132,6 +132,27 @@ func TestComposeDeploysOnlyWhatChangedAndDropsNoRequest(t *testing.T) {
 	check.Equal(t, "the runs", web.answer("/ask?db:8080/read?/db/log"), "one two three")
 }
 
+func TestServiceKeepsItsAddressThroughABrokenRelease(t *testing.T) {
+	t.Parallel()
+	n := startDockerNode(t)
+	web := n.stack("shop", tree{".env": "STEP=serve", "compose.yaml": `
+services:
+  web: {WEB, ` + quickly + `}
+  api: {image: IMAGE, command: [$STEP], expose: [8080], ` + quickly + `}
+  new: {image: IMAGE, profiles: [later], ` + quickly + `}
+`})
+	n.run("compose", web.dir)
+	address := web.answer("/address?api")
+	web.writeAll(tree{".env": "STEP=broken\nCOMPOSE_PROFILES=later"})
+	n.exits(1, "compose", web.dir)
+	n.run("stop", "shop-api")
+	n.run("restart", "shop-new") // The engine would now give it the lowest address that is free.
+	web.writeAll(tree{".env": "STEP=serve\nCOMPOSE_PROFILES=later"})
+	n.run("compose", web.dir)
+	n.run("start", "shop-api")
+	check.Equal(t, "the address", web.answer("/address?api"), address)
+}
+
 func TestProjectOutlastsAnUpgradeAndACrashOfItsNode(t *testing.T) {
 	t.Parallel()
 	n := startDockerNode(t)

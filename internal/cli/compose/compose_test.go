@@ -248,6 +248,7 @@ func TestBadProjectsAreRefused(t *testing.T) {
 		`a: {build: "https://example.com/a.git"}`:                        "clone it",
 		`a: {build: {context: ., dockerfile: ../Dockerfile}}`:            "outside the context",
 		`a: {image: i, volumes: ["data:/d"]}`:                            "does not declare",
+		`a: {image: i, volumes: ["d:/d"]}`:                               "Windows drive",
 		`a: {image: i, networks: [back]}`:                                "does not declare",
 		`a: {image: i, x-torpor: {sleep: {idel: 1m}}}`:                   `did you mean "idle"`,
 		`a: {image: i, x-torpor: {project: other}}`:                      "sets itself",

@@ -133,14 +133,18 @@ func (c *conversion) isEntry() bool {
 	return c.isHTTP || slices.ContainsFunc(c.doc.TCP, func(p port) bool { return p.Publish != "" })
 }
 
-// setSwap has a service that others reach by name stop before its next release starts. Those others would otherwise
-// connect to a container that is not ready, and a proxy such as nginx would go on using the old container's address.
+// setSwap has a service that others may reach by name stop before its next release starts. It then keeps its address, which a
+// proxy such as nginx looks up only once, and nobody connects to a container that is not ready. Any HTTP service may be such a proxy.
 func (c *conversion) setSwap() {
 	_, hasOwnScale := c.own["scale"]
+	mayBeProxied := slices.ContainsFunc(c.ordered, func(service string) bool {
+		other := c.services[service]
+		return other != c && other.isHTTP && c.sharesNetworkWith(other)
+	})
 	switch {
 	case c.doc.Scale.Min > 1 || hasOwnScale:
 		c.doc.Deploy.Swap = manifest.SwapOverlap
-	case c.isDependedOn || !c.isHTTP:
+	case c.isDependedOn || !c.isHTTP || mayBeProxied:
 		c.doc.Deploy.Swap = manifest.SwapHold
 	}
 }

@@ -26,6 +26,9 @@ func (c *conversion) addVolume(v types.ServiceVolumeConfig) {
 	switch device := config.DriverOpts["device"]; {
 	case v.Source != "" && !isDeclared:
 		c.refusef("", "it mounts the volume %s, which the project does not declare: add it under volumes", v.Source)
+	case v.Source == "" && strings.Index(v.Target, ":") == 1:
+		c.refusef("", "Compose takes the one letter in %s for a Windows drive: give the volume a longer name", v.Target)
+		return
 	case isSettled:
 	case isLocal && path.IsAbs(device) && slices.Contains(strings.Split(config.DriverOpts["o"], ","), "bind"):
 		c.machinePaths = append(c.machinePaths, path.Join(device, subpath))

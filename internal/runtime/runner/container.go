@@ -20,6 +20,7 @@ type Container struct {
 	ShmSize    int64
 	Peers      []Peer
 	Networks   []Network
+	IsAlone    bool // IsAlone says that no other server of the instance runs at the same time.
 	Options    manifest.Options
 	UDP        []manifest.UDP // the ports that a server publishes
 	WorkingDir string         // empty for the image's default

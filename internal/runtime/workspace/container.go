@@ -23,7 +23,7 @@ func (w *Workspace) container(r catalog.Resolved) (*runner.Container, error) {
 	c := &runner.Container{
 		Image: r.Release.Image, Entrypoint: m.Entrypoint, User: m.User, Devices: m.Devices, ShmSize: m.ShmSize.Bytes(),
 		Launches: m.Scale.Max + len(m.Workers), WorkingDir: m.WorkingDir, PlainAddress: m.ForcesPlainEnv(),
-		Networks: runner.Networks(m, r.Name), Options: m.Container,
+		Networks: runner.Networks(m, r.Name), IsAlone: m.Holds(), Options: m.Container,
 		Mounts: []runner.Mount{{Source: filepath.Dir(w.cfg.ContainerSocket), Target: manifest.ContainerControl, ReadOnly: true}},
 	}
 	if r.Name.IsDefault() {

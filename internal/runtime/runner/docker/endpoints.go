@@ -47,8 +47,11 @@ func (r *Runner) wire(ctx context.Context, spec runner.Spec, afresh bool) (w wir
 			networks = append(networks, peer.Network.Visited())
 		}
 	}
-	for _, n := range networks {
+	for i, n := range networks {
 		gateway, err := r.gateway(ctx, n, afresh)
+		if err == nil && c.IsAlone && i < len(c.Networks) && n.Address == "" && spec.Label.Role == lifecycle.RoleServer {
+			n.Address, err = r.stableAddress(ctx, n, gateway, spec.Label.Instance)
+		}
 		if err != nil {
 			return w, err
 		}

@@ -110,6 +110,9 @@ func (r *Runner) makeNetwork(ctx context.Context, n runner.Network) error {
 		if subnet.IsValid() {
 			options.IPAM = &network.IPAM{Config: []network.IPAMConfig{{Subnet: subnet, Gateway: subnet.Addr().Next()}}}
 		}
+		if subnet.IsValid() && !n.Subnet.IsValid() {
+			options.IPAM.Config[0].IPRange = engineHalf(subnet)
+		}
 		_, err := r.engine.NetworkCreate(ctx, r.networkName(n), options)
 		return err
 	}
@@ -192,7 +195,9 @@ func (r *Runner) sweepNetworks() {
 	for _, n := range networks.Items {
 		if !used[n.Name] {
 			delete(r.bridges.gateways, n.Name)
-			_, _ = r.engine.NetworkRemove(ctx, n.ID, client.NetworkRemoveOptions{})
+			if _, err := r.engine.NetworkRemove(ctx, n.ID, client.NetworkRemoveOptions{}); err == nil {
+				_ = os.Remove(r.path(addressesDir, n.Name)) // Not every network has one.
+			}
 		}
 	}
 }

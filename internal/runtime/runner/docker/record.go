@@ -45,7 +45,7 @@ func (r *Runner) makeDirs() error {
 }
 
 // save replaces a file atomically. It does not sync, because a reboot stops every container.
-func save[T record | containerRef](path string, value T) error {
+func save[T record | containerRef | addressees](path string, value T) error {
 	text, err := json.Marshal(value)
 	if err == nil {
 		err = os.WriteFile(path+".new", text, 0o600)
@@ -57,7 +57,7 @@ func save[T record | containerRef](path string, value T) error {
 }
 
 // load returns the zero value for a file that is missing, or was left incomplete by a power cut.
-func load[T record | containerRef](path string) (value T, _ error) {
+func load[T record | containerRef | addressees](path string) (value T, _ error) {
 	text, err := os.ReadFile(path)
 	switch {
 	case errors.Is(err, fs.ErrNotExist) || err == nil && !json.Valid(text):

@@ -8,6 +8,7 @@
 //	launches/ID/output        the spool, where output waits to be copied to the log
 //	launches/ID/output.since  the time up to which output has been fetched
 //	kept/INSTANCE             the stopped container that a sleeping instance will start again
+//	addresses/NETWORK         which service has which address on a project's network
 package docker
 
 import (
