@@ -12,6 +12,9 @@ import (
 // maxVariable is the longest NAME=VALUE that Linux passes to a program.
 const maxVariable = 128<<10 - 1
 
+// ComposeRecord is the secret in which `torpor compose` stores what its next run must know of an app.
+const ComposeRecord = "COMPOSE_RECORD"
+
 // reserved lists the variables, besides TORPOR_*, that the node sets itself for a process.
 var reserved = []string{"PORT", "HOST", "SOCKET", "DATA_DIR", "HOME", "TMPDIR", "LISTEN_FDS", "LISTEN_PID"}
 

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/torpor-host/torpor/internal/cli/compose"
 	"github.com/torpor-host/torpor/internal/core/commit"
 	"github.com/torpor-host/torpor/internal/core/name"
 	"github.com/torpor-host/torpor/internal/server/api/types"
@@ -65,6 +66,19 @@ func TestSecretsAreEditedAndNeverShown(t *testing.T) {
 		check.Equal(t, "the app's secrets", n.Run("env", "ls", "blog"), "LATER=********  # staged\n")
 		check.Equal(t, "the previews' secrets", n.Run("env", "ls", "blog", "--previews"), "TRIAL=********\n")
 		check.Equal(t, "the instance's secrets", n.Run("env", "ls", "blog/acme"), "OWN=********\n")
+	})
+}
+
+func TestComposeRecordIsHiddenAndCannotBeChanged(t *testing.T) {
+	fakenode.Run(t, func(t *testing.T, n *fakenode.Node) {
+		n.Sleeper("blog")
+		n.Run("env", "set", "blog", compose.RecordVariable+"=kept")
+		b := signIn(n, "deployer")
+		check.Lacks(t, b.submit(blogSecrets, "do", "set", "key", "KEY", "value", "1").Body, compose.RecordVariable)
+		for _, do := range []string{"set", "unset"} {
+			expect(t, b.submit(blogSecrets, "do", do, "key", compose.RecordVariable, "value", "lost"), http.StatusBadRequest, "torpor compose")
+		}
+		check.Contains(t, n.Run("env", "ls", "blog", "--reveal"), compose.RecordVariable+"=kept")
 	})
 }
 

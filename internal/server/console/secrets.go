@@ -2,8 +2,10 @@ package console
 
 import (
 	"net/url"
+	"slices"
 	"strings"
 
+	"github.com/torpor-host/torpor/internal/core/fault"
 	"github.com/torpor-host/torpor/internal/core/name"
 	"github.com/torpor-host/torpor/internal/server/api/types"
 )
@@ -45,6 +47,7 @@ func drawSecrets(v *visit, result outcome) (picture, error) {
 		page.Data.Instance = n.App().Default()
 	}
 	page.Data.Variables, err = v.node.Env(v.Context(), n, false)
+	page.Data.Variables = slices.DeleteFunc(page.Data.Variables, func(each types.Variable) bool { return each.Name == name.ComposeRecord })
 	return page, err
 }
 
@@ -54,6 +57,9 @@ func changeSecret(v *visit, form url.Values) (outcome, error) {
 		return outcome{}, err
 	}
 	key := strings.TrimSpace(form.Get("key"))
+	if key == name.ComposeRecord {
+		return outcome{}, fault.Invalid.Errorf("%s says where the app's volumes are, and is for `torpor compose` to change; nothing was changed", key)
+	}
 	change := types.EnvChange{Stage: form.Has("stage")}
 	var done string
 	switch form.Get("do") {
