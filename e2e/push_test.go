@@ -228,6 +228,74 @@ func TestPushSaysWhatItCannotDeploy(t *testing.T) {
 	check.Contains(t, c.push("main"), "v2 is deployed")
 }
 
+func TestPushWithADockerfileGoesByDockerignore(t *testing.T) {
+	t.Parallel()
+	n := startAPINode(t)
+	c := n.bearer("ci").checkout("blog")
+	c.writeAll(tree{
+		"torpor.toml": "name = 'blog'\ndockerfile = 'Dockerfile'\nneeds = ['absent']\n", // The need ends the deploy before its build.
+		"Dockerfile":  "FROM scratch\n", ".torporignore": "logo.png\n",
+		"logo.png": "version https://git-lfs.github.com/spec/v1\noid sha256:" + strings.Repeat("a", 64) + "\nsize 12345\n",
+	})
+	c.commit("Add a logo")
+	check.Contains(t, c.failsToPush("main"), `"logo.png" is in Git LFS`, "name it in .dockerignore")
+	c.writeAll(tree{".torporignore": "", ".dockerignore": "logo.png\n"})
+	c.commit("Do without it")
+	check.Contains(t, c.failsToPush("main"), "left out logo.png", "blog needs absent")
+}
+
+func TestPushReadsNoFileOutsideItsCommit(t *testing.T) {
+	t.Parallel()
+	n := startAPINode(t)
+	c := n.bearer("ci").checkout("blog")
+	outside := check.Write(t, n.Dir, "outside", "sesame")
+	c.writeAll(tree{"torpor.toml": "name = 'blog'\ndockerfile = 'Dockerfile'\n", "Dockerfile": "FROM scratch\n"})
+	first := c.commit("Add a Dockerfile")
+	for _, file := range []string{"torpor.toml", "Dockerfile", ".dockerignore", "Dockerfile.dockerignore", ".torporignore"} {
+		for target, want := range map[string]string{outside: "is an absolute path", "../outside": "leads out of the app's directory"} {
+			c.writeAll(tree{".dockerignore": "*\n", ".torporignore": "*\n"}) // A link is refused even if it would be left out.
+			check.OK(t, os.RemoveAll(filepath.Join(c.dir, file)))
+			check.OK(t, os.Symlink(target, filepath.Join(c.dir, file)))
+			c.commit("Link " + file)
+			output := c.failsToPush("main")
+			check.Contains(t, output, want)
+			check.Lacks(t, output, "sesame")
+			c.git("reset", "--hard", first)
+		}
+	}
+	check.Write(t, c.dir, "torpor.toml", "name = 'blog'\ndockerfile = '../outside'\n")
+	c.commit("Name a Dockerfile outside")
+	check.Contains(t, c.failsToPush("main"), "leaves its directory")
+}
+
+func TestMasterIsRefusedThoughTheRepositoryLacksMain(t *testing.T) {
+	t.Parallel()
+	n := startAPINode(t)
+	c := n.bearer("ci").checkout("blog")
+	c.git("branch", "master")
+	c.configure(`build = "exit 1"`)
+	c.commit("Break the build")
+	check.Contains(t, c.failsToPush("--all"), "the build failed", "deployed from main")
+	c.configure()
+	c.commit("Mend it")
+	c.push("main")
+	check.OK(t, os.RemoveAll(c.repositories()))
+	check.Contains(t, c.failsToPush("master"), "deployed from main")
+	check.Equal(t, "releases", c.releases(), []string{"v1"})
+}
+
+func TestPreviewWhoseFirstPushFailedGoesWithItsBranch(t *testing.T) {
+	t.Parallel()
+	n := startAPINode(t)
+	c := n.bearer("ci").checkout("blog")
+	c.push("main")
+	c.configure(`command = "exit 1"`)
+	c.commit("Break the server")
+	check.Contains(t, c.failsToPush("main:fix"), "push --delete refs/heads/fix")
+	check.Contains(t, c.push("--delete", "refs/heads/fix"), "removed the preview blog/fix")
+	check.Equal(t, "instances", n.instances(), []name.Instance{"blog"})
+}
+
 func TestRepositoryStaysWithinTheLimit(t *testing.T) {
 	t.Parallel()
 	n := startAPINode(t, "--max-bundle", "4MiB")

@@ -30,6 +30,13 @@ func pushDeployer(state statedir.Dir) node.PushDeployer {
 		if err != nil {
 			return err
 		}
+		opts, err := c.packOptions(s)
+		if err != nil {
+			return err
+		}
+		if err := pushed.CheckWhole(opts); err != nil {
+			return err
+		}
 		promoted, err := c.shipAndPromote(ctx, api, s, deployment{channel: name.Stable, preview: pushed.Target.Local(), ttl: types.DefaultTTL})
 		if err != nil {
 			return err

@@ -97,6 +97,14 @@ func (f *filter) ignoreFile() string {
 	return ignoreFile
 }
 
+// IgnoreFileFor returns the name of the file in which to name a path of dir, so that [Pack] leaves it out.
+func IgnoreFileFor(dir, path string, opts PackOptions) string {
+	if f, err := newFilter(dir, opts); err == nil && f.context != nil && f.context.has(path) {
+		return f.context.ignoreFile
+	}
+	return ignoreFile
+}
+
 // ignores reports whether .torporignore, or torpor's defaults, leave a path out.
 func (f *filter) ignores(path string, info fs.FileInfo) bool {
 	if r, ok := lastMatch(f.rules, path, info.IsDir()); ok {

@@ -26,33 +26,36 @@ const (
 	minPointer, maxPointer = 120, 1024
 )
 
+// Files are the files of a commit, on disk. No link among them leads out of Dir.
+type Files struct {
+	Dir   string
+	found survey
+}
+
 // Export writes a commit's files to a new directory, which remove deletes. It refuses a commit that is over
-// the limits before it writes anything, and one whose files a push does not carry.
-func (r *Repository) Export(ctx context.Context, id string, limits bundle.Limits) (dir string, remove func(), err error) {
+// the limits before it writes anything. Call [Files.CheckWhole] before shipping the result.
+func (r *Repository) Export(ctx context.Context, id string, limits bundle.Limits) (_ Files, remove func(), err error) {
 	var found survey
 	err = r.git.read(ctx, func(list io.Reader) error { return found.read(list, limits) }, "ls-tree", "-r", "-t", "-l", "-z", id)
 	if err != nil {
-		return "", nil, err
+		return Files{}, nil, err
 	}
 	top, err := os.MkdirTemp(r.dir, "export-")
 	if err != nil {
-		return "", nil, err
+		return Files{}, nil, err
 	}
 	remove = func() { _ = fstree.Remove(top) } // What stays goes with the repository.
-	dir = filepath.Join(top, "files")
+	dir := filepath.Join(top, "files")
 	// The empty .git hides the ignore rules of any repository that the node's own directory is in.
 	err = errors.Join(os.Mkdir(dir, 0o700), os.Mkdir(filepath.Join(top, ".git"), 0o700))
 	if err == nil {
 		err = r.unpack(ctx, id, dir, limits)
 	}
-	if err == nil {
-		err = found.checkWhole(dir)
-	}
 	if err != nil {
 		remove()
-		return "", nil, err
+		return Files{}, nil, err
 	}
-	return dir, remove, nil
+	return Files{Dir: dir, found: found}, remove, nil
 }
 
 // unpack has package bundle write the files, so that a push is checked as an upload is: no path or link can lead out of dir.
@@ -115,16 +118,16 @@ func (s *survey) read(list io.Reader, limits bundle.Limits) error {
 	}
 }
 
-// checkWhole refuses an export that has an empty submodule or an LFS pointer, unless .torporignore leaves that out.
-func (s *survey) checkWhole(dir string) error {
-	pointers := slices.DeleteFunc(s.small, func(path string) bool {
-		content, _ := os.ReadFile(filepath.Join(dir, path)) // If this fails, so does the upload.
+// CheckWhole refuses files that have an empty submodule or an LFS pointer, unless packing them with opts leaves that out.
+func (f Files) CheckWhole(opts bundle.PackOptions) error {
+	pointers := slices.DeleteFunc(slices.Clone(f.found.small), func(path string) bool {
+		content, _ := os.ReadFile(filepath.Join(f.Dir, path)) // If this fails, so does the upload.
 		return !bytes.HasPrefix(content, []byte(lfsHeader))
 	})
-	if len(pointers)+len(s.submodules) == 0 {
+	if len(pointers)+len(f.found.submodules) == 0 {
 		return nil
 	}
-	_, listed, err := bundle.Pack(io.Discard, dir, bundle.PackOptions{})
+	_, listed, err := bundle.Pack(io.Discard, f.Dir, opts)
 	if err != nil {
 		return err
 	}
@@ -140,12 +143,15 @@ func (s *survey) checkWhole(dir string) error {
 		}
 		return true
 	}
-	const remedy = "use `torpor deploy` in a checkout, or name it in .torporignore if the app does not need it"
-	if at := slices.IndexFunc(s.submodules, isShipped); at >= 0 {
-		return fault.Invalid.Errorf("%q is a submodule, whose files a push does not carry: %s", s.submodules[at], remedy)
+	refuse := func(path, what string) error {
+		return fault.Invalid.Errorf("%q is %s, whose files a push does not carry: use `torpor deploy` in a checkout, "+
+			"or name it in %s if the app does not need it", path, what, bundle.IgnoreFileFor(f.Dir, path, opts))
+	}
+	if at := slices.IndexFunc(f.found.submodules, isShipped); at >= 0 {
+		return refuse(f.found.submodules[at], "a submodule")
 	}
 	if at := slices.IndexFunc(pointers, isShipped); at >= 0 {
-		return fault.Invalid.Errorf("%q is in Git LFS, whose files a push does not carry: %s", pointers[at], remedy)
+		return refuse(pointers[at], "in Git LFS")
 	}
 	return nil
 }

@@ -44,7 +44,7 @@ func New(cfg Config) *Controller { return &Controller{cfg: cfg} }
 
 // Checkout is a pushed commit's files, and where they are to run.
 type Checkout struct {
-	Dir    string
+	git.Files
 	Commit commit.Commit
 	Target name.Instance // the app's default instance stands for its stable channel; any other is a preview
 }

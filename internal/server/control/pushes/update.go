@@ -27,6 +27,7 @@ type push struct {
 	locked   []name.Instance // its targets so far
 	tried    int             // how many deploys it has begun
 	deployed bool            // whether one has succeeded
+	hasMain  bool            // whether one was of main
 }
 
 // decide carries out one update, and reports whether git may move the ref.
@@ -77,12 +78,13 @@ func (p *push) deploy(ctx context.Context, branch, id string, target name.Instan
 	switch other := p.otherBranchOf(target, branch); {
 	case other != "":
 		return fmt.Errorf("the preview %s belongs to the branch %s, so nothing was changed: rename this branch", target, other)
-	case branch == "master" && p.repository.Head(ctx, "main") != "":
+	case branch == "master" && p.isDeployedFromMain(ctx):
 		return fmt.Errorf("%s is deployed from main, so nothing was changed; to deploy master, push master:main", p.app)
 	case p.tried == maxDeploys:
 		return fmt.Errorf("one push deploys at most %d branches, so %s was not deployed", maxDeploys, branch)
 	}
 	p.tried++
+	p.hasMain = p.hasMain || branch == "main"
 	pushed, err := p.repository.Commit(ctx, id)
 	if err != nil || pushed.ID != id {
 		return errors.Join(fmt.Errorf("what was pushed to %s is not a commit, so nothing was changed", branch), err)
@@ -91,16 +93,29 @@ func (p *push) deploy(ctx context.Context, branch, id string, target name.Instan
 	pushed = pushed.Clean()
 	p.repository.Remember(ctx, id)
 	sayf(say, "%s: deploying %s of %s: %s", target, pushed.Short(), pushed.Branch, pushed.Subject())
-	dir, remove, err := p.repository.Export(ctx, id, p.cfg.Limits)
+	files, remove, err := p.repository.Export(ctx, id, p.cfg.Limits)
 	if err == nil {
 		defer remove()
-		err = p.actions.Deploy(ctx, Checkout{Dir: dir, Commit: pushed, Target: target}, say)
+		err = p.actions.Deploy(ctx, Checkout{Files: files, Commit: pushed, Target: target}, say)
 	}
 	if err != nil {
+		// Git deletes a branch that the node does not list only if it is given the ref's full name.
+		if r, exists := p.cfg.Catalog.Resolve(target); exists && r.OwnsChannel() && p.repository.Head(ctx, branch) == "" {
+			err = fmt.Errorf("%w\nThe preview %s stays until it expires, or until you push --delete refs/heads/%s", err, target, branch)
+		}
 		return fmt.Errorf("%w\ntorpor: the deploy of %s failed, so the push of %s is refused", err, pushed.Short(), pushed.Branch)
 	}
 	p.deployed = true
 	return nil
+}
+
+// isDeployedFromMain reports whether main is the app's branch. The repository alone cannot
+// tell, because it is only a cache, and takes no branch whose deploy has failed.
+func (p *push) isDeployedFromMain(ctx context.Context) bool {
+	if stable := p.cfg.Catalog.Installed(p.app, name.Stable); stable != nil && stable.Commit != nil && stable.Commit.Branch == "main" {
+		return true
+	}
+	return p.hasMain || p.repository.Head(ctx, "main") != ""
 }
 
 // remove removes a deleted branch's preview. It never touches an instance that only has the same name.
