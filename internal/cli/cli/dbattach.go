@@ -43,10 +43,7 @@ func (c *cli) attachDatabase(ctx context.Context, node *client.Client, db newDat
 	if err != nil {
 		return fmt.Errorf("%s is ready, but was not attached to %s: %w\nRun this command again when that is fixed", db.name, app, err)
 	}
-	variable, err := variableFor(ctx, node, db)
-	if err != nil {
-		return err
-	}
+	variable := changed.DatabaseVariables[db.name]
 	secrets, err := node.Env(ctx, app.Default(), false)
 	if err == nil && slices.ContainsFunc(secrets, func(v types.Variable) bool { return v.Name == variable }) {
 		c.warn([]string{fmt.Sprintf("%s has a secret %s, which it goes on using until `torpor env unset %[1]s %[2]s`", app, variable)})
@@ -65,20 +62,6 @@ func (c *cli) attachDatabase(ctx context.Context, node *client.Client, db newDat
 		}
 		c.out.linef("%s gets $%s for %s, with no change to its %s. A deploy.migrate runs at the next deploy.", app, variable, db.name, manifest.File)
 	})
-}
-
-// variableFor returns the variable in which an app finds a database's URL. Only the first database of a kind gets the usual one.
-func variableFor(ctx context.Context, node *client.Client, db newDatabase) (string, error) {
-	attached, err := attachedTo(ctx, node, db.app)
-	if err != nil {
-		return "", err
-	}
-	for _, earlier := range attached[:max(slices.Index(attached, db.name), 0)] {
-		if status, err := node.Status(ctx, earlier.Default()); err == nil && status.Database.Variable() == db.Engine.Variable() {
-			return manifest.Need{App: db.name}.Prefix() + "URL", nil
-		}
-	}
-	return db.Engine.Variable(), nil
 }
 
 // attachedTo returns the databases in an app's settings.

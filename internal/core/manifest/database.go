@@ -1,8 +1,11 @@
 package manifest
 
 import (
+	"fmt"
 	"slices"
+	"strings"
 
+	"github.com/torpor-host/torpor/internal/core/fault"
 	"github.com/torpor-host/torpor/internal/core/name"
 )
 
@@ -58,6 +61,60 @@ func (e Engine) URL(address, password string) string {
 	default:
 		return "redis://default:" + password + "@" + address + "/0"
 	}
+}
+
+// EngineOf returns the engine of an app, or "" if the app is not a database.
+type EngineOf func(name.App) Engine
+
+// UsualDatabase returns the need whose URL is in variable, which is an [Engine.Variable]. That is the database
+// whose own NAME_URL it is, or else the first of its kind. It returns the zero Need if there is none.
+func (m *Manifest) UsualDatabase(variable string, engineOf EngineOf) (first Need) {
+	for _, need := range m.Needs {
+		switch engine := engineOf(need.App); {
+		case engine == "":
+		case m.PrefixOf(need)+"URL" == variable:
+			return need
+		case first.App == "" && engine.Variable() == variable:
+			first = need
+		}
+	}
+	return first
+}
+
+// DatabaseVariables returns the variable in which the app finds the URL of each of its databases.
+func (m *Manifest) DatabaseVariables(engineOf EngineOf) map[name.App]string {
+	variables := make(map[name.App]string)
+	for _, need := range m.Needs {
+		engine := engineOf(need.App)
+		if engine == "" {
+			continue
+		}
+		variables[need.App] = m.PrefixOf(need) + "URL"
+		usual := engine.Variable()
+		if _, isOverridden := m.Env[usual]; !isOverridden && m.UsualDatabase(usual, engineOf).App == need.App {
+			variables[need.App] = usual
+		}
+	}
+	return variables
+}
+
+// CheckDatabasesStay refuses m as the successor of old if DATABASE_URL or REDIS_URL would name
+// another database, unless m asks for that with as = "database" or as = "redis".
+func (m *Manifest) CheckDatabasesStay(old *Manifest, engineOf EngineOf) error {
+	for _, variable := range []string{Postgres.Variable(), Redis.Variable()} {
+		from, to := old.UsualDatabase(variable, engineOf), m.UsualDatabase(variable, engineOf)
+		alias := strings.ToLower(strings.TrimSuffix(variable, "_URL"))
+		if from.App == "" || to.App == "" || from.App == to.App || to.As == alias {
+			continue
+		}
+		keep := fmt.Sprintf("begin the needs with { app = %q, as = %q }", from.App, alias)
+		if to.Name() == alias { // Two needs cannot have one name.
+			keep = "use another name than " + alias
+		}
+		return fault.Conflict.Errorf("%s would move from %s to %s: to keep it, %s; to move it, begin the needs with { app = %[3]q, as = %[5]q }",
+			variable, from.App, to.App, keep, alias)
+	}
+	return nil
 }
 
 // needAttached adds the attached databases to the needs. It leaves the old slice unchanged, because copies of a manifest share it.

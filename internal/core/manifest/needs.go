@@ -35,6 +35,14 @@ func (n Need) Prefix() string {
 	return prefix
 }
 
+// PrefixOf returns the prefix with which the app gets a dependency's variables.
+func (m *Manifest) PrefixOf(need Need) string {
+	if m.GetsOnlyPrefixedEnv() {
+		return "TORPOR_" + need.Prefix()
+	}
+	return need.Prefix()
+}
+
 // For returns the instance of the dependency that an instance uses.
 func (n Need) For(dependent name.Instance) name.Instance {
 	if n.Shared || dependent.IsDefault() {

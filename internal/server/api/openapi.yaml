@@ -132,6 +132,33 @@ components:
         - message
         - author
       type: object
+    Compared:
+      properties:
+        domain:
+          type: string
+        has_kept_data:
+          type: boolean
+        is_installed:
+          type: boolean
+        refusals:
+          items:
+            type: string
+          type: array
+      required:
+        - refusals
+        - is_installed
+        - has_kept_data
+        - domain
+      type: object
+    Comparison:
+      properties:
+        digest:
+          type: string
+        manifest:
+          type: string
+        preview:
+          type: string
+      type: object
     Declined:
       properties:
         code:
@@ -844,6 +871,10 @@ components:
       properties:
         eager:
           type: boolean
+        env:
+          allOf:
+            - $ref: '#/components/schemas/EnvChange'
+          nullable: true
         if_newest:
           type: boolean
         no_wake:
@@ -1569,6 +1600,10 @@ components:
       properties:
         changed:
           type: boolean
+        database_variables:
+          additionalProperties:
+            type: string
+          type: object
         warnings:
           items:
             type: string
@@ -2596,6 +2631,31 @@ paths:
         default:
           $ref: '#/components/responses/Problem'
       summary: Move a channel back
+      x-role: deployer
+  /v1/apps/{app}/compare:
+    post:
+      operationId: compare
+      parameters:
+        - in: path
+          name: app
+          required: true
+          schema:
+            type: string
+      requestBody:
+        content:
+          application/json:
+            schema:
+              $ref: '#/components/schemas/Comparison'
+      responses:
+        "200":
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Compared'
+          description: Done
+        default:
+          $ref: '#/components/responses/Problem'
+      summary: Say what a deploy would meet, and change nothing
       x-role: deployer
   /v1/apps/{app}/config:
     get:

@@ -32,6 +32,7 @@ func (b *Broker) credentials(prefix string, dependency catalog.Resolved, host st
 }
 
 // nameUsually repeats a database's URL under the usual name for its engine, unless another database has that name already.
+// [manifest.Manifest.UsualDatabase] predicts the outcome, and must agree with it.
 func (l *Lease) nameUsually(engine manifest.Engine, prefix string) {
 	find := func(variable string) int {
 		return slices.IndexFunc(l.Env, func(assignment string) bool { return strings.HasPrefix(assignment, variable+"=") })

@@ -166,7 +166,7 @@ func (b *Broker) Acquire(ctx context.Context, r catalog.Resolved) (*Lease, error
 			dependency, err := b.await(ctx, r, need, lease)
 			if err == nil {
 				engines[i] = dependency.Release.Manifest.Database.Engine
-				err = b.connect(ctx, r, dependency, need.Name(), prefixOf(m, need), lease)
+				err = b.connect(ctx, r, dependency, need.Name(), m.PrefixOf(need), lease)
 			}
 			if err != nil {
 				return fmt.Errorf("it needs %s: %w", need.For(r.Name), err)
@@ -180,17 +180,10 @@ func (b *Broker) Acquire(ctx context.Context, r catalog.Resolved) (*Lease, error
 	}
 	for i, engine := range engines {
 		if engine != "" {
-			lease.nameUsually(engine, prefixOf(m, m.Needs[i]))
+			lease.nameUsually(engine, m.PrefixOf(m.Needs[i]))
 		}
 	}
 	return lease, nil
-}
-
-func prefixOf(m *manifest.Manifest, need manifest.Need) string {
-	if m.GetsOnlyPrefixedEnv() {
-		return "TORPOR_" + need.Prefix()
-	}
-	return need.Prefix()
 }
 
 // await keeps a dependency awake, and returns it once it is ready, with the release that it serves.

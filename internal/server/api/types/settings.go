@@ -1,6 +1,9 @@
 package types
 
-import "github.com/torpor-host/torpor/internal/core/manifest"
+import (
+	"github.com/torpor-host/torpor/internal/core/manifest"
+	"github.com/torpor-host/torpor/internal/core/name"
+)
 
 // Setting is a key of the manifest that can change without a deploy, and the value in force for some scope.
 type Setting struct {
@@ -24,4 +27,6 @@ type SettingsChange struct {
 type SettingsChanged struct {
 	Changed  bool     `json:"changed"`
 	Warnings []string `json:"warnings"`
+	// DatabaseVariables has the variable in which the app now finds the URL of each of its databases.
+	DatabaseVariables map[name.App]string `json:"database_variables,omitempty"`
 }

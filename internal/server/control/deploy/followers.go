@@ -3,9 +3,11 @@ package deploy
 import (
 	"cmp"
 	"context"
+	"fmt"
 
 	"github.com/torpor-host/torpor/internal/core/manifest"
 	"github.com/torpor-host/torpor/internal/core/name"
+	"github.com/torpor-host/torpor/internal/server/control/instances"
 	"github.com/torpor-host/torpor/internal/server/control/releases"
 	"github.com/torpor-host/torpor/internal/store/catalog"
 )
@@ -14,7 +16,7 @@ import (
 // claim their hosts under the manifest. If the app has no instance other than previews, the result
 // is its default instance. An instance that has yet to be made has no id.
 func (c *Controller) planFollowers(req promotion, m *manifest.Manifest) ([]*catalog.Instance, error) {
-	if err := cmp.Or(c.cfg.Instances.CheckNeeds(m), c.checkInstanceHost(req.limits, m)); err != nil {
+	if err := cmp.Or(c.cfg.Instances.CheckNeeds(m), c.checkInstanceHost(req.limits, m), c.checkDatabasesStay(req, m)); err != nil {
 		return nil, err
 	}
 	if r, exists := c.cfg.Catalog.Resolve(req.app.Default()); len(m.TCP) > 0 && req.preview == "" && (!exists || r.Channel == req.channel && r.Node == c.cfg.Lookup.Self()) {
@@ -50,6 +52,29 @@ func (c *Controller) planFollowers(req promotion, m *manifest.Manifest) ([]*cata
 		}
 	}
 	return followers, nil
+}
+
+// checkDatabasesStay refuses a promotion that would give the followers another database
+// under the usual variable. A rollback goes ahead, since it may be undoing such a move.
+func (c *Controller) checkDatabasesStay(req promotion, m *manifest.Manifest) error {
+	channel := req.channel
+	if req.preview != "" {
+		channel = instances.PreviewChannel(req.preview)
+	}
+	old := manifest.Ordinary() // Before its first deploy, an app has only the databases that are attached to it.
+	switch installed := c.cfg.Catalog.Installed(req.app, channel); {
+	case req.rollback:
+		return nil
+	case installed != nil:
+		old = installed.Shipped()
+	case len(c.cfg.Catalog.Channels(req.app)) > 0:
+		return nil
+	}
+	layers := c.cfg.Catalog.Layers(req.app.Default())
+	if err := m.With(layers).CheckDatabasesStay(old.With(layers).Manifest, c.cfg.Lookup.EngineOf); err != nil {
+		return fmt.Errorf("%w; nothing was changed", err)
+	}
+	return nil
 }
 
 // addFollower stores the instance that a promotion makes, or the preview that it renews, if there is one.

@@ -100,6 +100,17 @@ func (f *Finder) NeedsOf(app name.App) (needs []manifest.Need) {
 	return needs
 }
 
+// EngineOf is a [manifest.EngineOf].
+func (f *Finder) EngineOf(app name.App) manifest.Engine {
+	if r, exists := f.cfg.Catalog.Resolve(app.Default()); exists {
+		return r.Release.Manifest.Database.Engine
+	}
+	if r := f.cfg.Catalog.Installed(app, name.Stable); r != nil {
+		return r.Manifest.Database.Engine
+	}
+	return ""
+}
+
 // RequiredBy is [Finder.NeedsOf] for [manifest.Manifest.Required].
 func (f *Finder) RequiredBy(app name.App) (needs []manifest.Need) {
 	for channel := range f.cfg.Catalog.Channels(app) {

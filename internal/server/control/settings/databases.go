@@ -57,5 +57,9 @@ func (p proposal) checkAttached(grant token.Grant, before, after *manifest.Manif
 				app, after.Name, p.cfg.Lookup.NameOf(dependent.Node))
 		}
 	}
-	return nil
+	isDetached := func(app name.App) bool { return !slices.Contains(after.Database.Attached, app) }
+	if slices.ContainsFunc(before.Database.Attached, isDetached) { // To detach a database is to give up its variable.
+		return nil
+	}
+	return after.CheckDatabasesStay(before, p.cfg.Lookup.EngineOf)
 }

@@ -55,6 +55,41 @@ func TestAttachedDatabaseCannotBeRemovedUntilItIsDetached(t *testing.T) {
 	})
 }
 
+func TestDeployMovesTheUsualVariableOnlyIfItsManifestSaysSo(t *testing.T) {
+	fakenode.Run(t, func(t *testing.T, n *fakenode.Node) {
+		n.Database("db", isDatabase)
+		n.Database("reports", isDatabase)
+		n.Run("db", "create", "postgres", "db", "--for", "shop")
+		refuses := func(needs, want string) {
+			t.Helper()
+			check.Contains(t, n.Exits(1, "deploy", n.App("shop", needs).Dir), want, `as = "database"`, "nothing was changed")
+		}
+		refuses(`needs = ["reports"]`, "DATABASE_URL would move from db to reports")
+		n.Deploy("shop")
+		refuses(`needs = ["reports"]`, "DATABASE_URL would move from db to reports")
+		n.Deploy("shop", `needs = ["db", "reports"]`)
+		refuses(`needs = ["reports", "db"]`, "DATABASE_URL would move from db to reports")
+		n.Deploy("shop", `needs = [{ app = "reports", as = "database" }]`)
+		refuses(`needs = []`, "DATABASE_URL would move from reports to db")
+		n.Run("rollback", "shop")
+	})
+}
+
+func TestAttachingNamesTheVariableThatTheAppGets(t *testing.T) {
+	fakenode.Run(t, func(t *testing.T, n *fakenode.Node) {
+		for _, db := range []string{"db", "reports", "database"} {
+			n.Database(db, isDatabase)
+		}
+		n.Sleeper("shop", fakenode.NeedsDB)
+		check.Contains(t, n.Run("db", "create", "postgres", "reports", "--for", "shop"), "gets $REPORTS_URL")
+		check.Contains(t, n.Run("db", "create", "postgres", "reports", "--for", "shop"), "gets $REPORTS_URL")
+		check.Contains(t, n.Run("db", "create", "postgres", "db", "--for", "shop"), "gets $DATABASE_URL")
+		check.Contains(t, n.Exits(1, "db", "create", "postgres", "database", "--for", "shop"), "would move from db to database", "use another name")
+		n.Sleeper("blog", `env.DATABASE_URL = "sqlite:///blog.db"`)
+		check.Contains(t, n.Run("db", "create", "postgres", "db", "--for", "blog"), "gets $DB_URL")
+	})
+}
+
 func TestBadDatabaseCommandChangesNothing(t *testing.T) {
 	fakenode.Run(t, func(t *testing.T, n *fakenode.Node) {
 		n.Database("db", isDatabase)

@@ -105,6 +105,7 @@ func (c *Controller) Change(ctx context.Context, scope name.Instance, change typ
 		present := shipped.With(c.cfg.Catalog.Layers(scope))
 		after, err := apply(change, before, present.Manifest)
 		result = types.SettingsChanged{Changed: !maps.Equal(before, after), Warnings: []string{}}
+		result.DatabaseVariables = present.DatabaseVariables(c.cfg.Lookup.EngineOf)
 		if err != nil || !result.Changed {
 			return err
 		}
@@ -113,6 +114,7 @@ func (c *Controller) Change(ctx context.Context, scope name.Instance, change typ
 		if err := cmp.Or(c.CheckAuthServer(grant, scope, proposed), p.checkAttached(grant, present.Manifest, proposed)); err != nil {
 			return err
 		}
+		result.DatabaseVariables = proposed.DatabaseVariables(c.cfg.Lookup.EngineOf)
 		if result.Warnings, err = p.check(shipped); err == nil {
 			tx.PutSettings(scope, after)
 		}
