@@ -11,7 +11,7 @@ import (
 
 // RecordVariable is the secret that stores an app's [Record]. Being a secret, it
 // changes together with the release, and is deleted with the app.
-const RecordVariable = "COMPOSE_RECORD"
+const RecordVariable = name.ComposeRecord
 
 // Record is what one run of `torpor compose` stores for the next run. Most of it keeps data where it is, whatever else changes.
 type Record struct {

@@ -20,7 +20,7 @@ var wellFormed = regexp.MustCompile(`^[A-Za-z_]\w*$`)
 //
 //	# a comment
 //	PLAIN = trimmed text  # a comment needs a space before it
-//	export SINGLE='taken as it is, over any number of lines'
+//	export SINGLE='taken as it is, over any number of lines; it'\''s as in a shell'
 //	DOUBLE="likewise, but for \n \r \t \" \\ and \$"
 //	URL=https://${PLAIN}/
 //

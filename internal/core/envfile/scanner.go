@@ -80,6 +80,8 @@ func (s *scanner) quoted() (string, error) {
 	var err error
 	if s.rest[0] == '"' {
 		value, err = expand(value, special, s.earlier)
+	} else {
+		value = strings.ReplaceAll(value, shellQuote, "'")
 	}
 	opened := s.line
 	s.skip(end + 1)
@@ -102,10 +104,15 @@ func (s *scanner) skip(n int) {
 	s.rest = s.rest[n:]
 }
 
+// shellQuote is how a shell, and a program that writes for one, puts a single quote in single quotes.
+const shellQuote = `'\''`
+
 // closingQuote returns the index of the quote that closes text[0], or -1.
 func closingQuote(text string) int {
 	for i := 1; i < len(text); i++ {
 		switch {
+		case text[0] == '\'' && strings.HasPrefix(text[i:], shellQuote):
+			i += len(shellQuote) - 1
 		case text[i] == text[0]:
 			return i
 		case text[i] == '\\' && text[0] == '"':

@@ -178,11 +178,13 @@ func (m *machine) stopAfterRuns(l Launch) {
 // finishUnseenStop records the end of a launch that exited while no node was running.
 func (m *machine) finishUnseenStop() {
 	m.Launch = Launch{ID: m.Facts.Launch, Version: m.Facts.Serving, stop: stopProgress{cause: m.Facts.Ending}}
-	if m.Facts.Ending == "" && m.Facts.FirstRun != nil {
+	switch {
+	case m.Facts.Ending != "":
+	case m.Facts.FirstRun != nil:
 		m.Launch.stop.cause = ByDeploy // The first run's outcome will be reported instead.
-	} else if m.Facts.Ending == "" && m.Facts.Completed.Release != 0 && m.Facts.Serving == m.Facts.Completed {
+	case m.Facts.Completed.Release != 0 && m.Facts.Serving == m.Facts.Completed:
 		m.Facts.Awake = false // The service had done its work, and so had no process to lose.
-	} else if m.Facts.Ending == "" {
+	default:
 		m.announce(UserEvent{Kind: Crashed, Reason: Reason{Cause: ByFailure, Detail: "it ended while the node was down"}})
 		m.Facts.Awake = false
 	}

@@ -1603,6 +1603,10 @@ components:
       properties:
         changed:
           type: boolean
+        database_variables:
+          additionalProperties:
+            type: string
+          type: object
         warnings:
           items:
             type: string
