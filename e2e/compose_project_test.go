@@ -102,7 +102,7 @@ services:
     depends_on: {migrate: {condition: service_completed_successfully}}
     ` + quickly + `
   migrate: {image: IMAGE, command: [append, /db/log, "${VERSION}", exit, "${STATUS:-0}"], volumes: ["data:/db"], ` + quickly + `}
-  db: {image: IMAGE, volumes: ["data:/db"], ` + quickly + `}
+  db: {image: IMAGE, volumes: ["data:/db", "./conf:/conf"], ` + quickly + `}
 volumes: {data: {}}
 `
 
@@ -241,6 +241,17 @@ volumes: {data: {}}
 	check.Equal(t, "networks", len(networks.Items), 0)
 	n.run("compose", web.dir)
 	check.Equal(t, "the data after a new deploy", web.answer("/ask?db:8080/read?/db/rows"), "written")
+}
+
+func TestCopyOfAProjectNeverWritesToTheProjectsPathOnTheNode(t *testing.T) {
+	t.Parallel()
+	data := t.TempDir()
+	n := startDockerNode(t, "--allow-mount", data)
+	web := n.stack("shop", tree{"compose.yaml": `services: {web: {WEB, volumes: ["` + data + `:/db"], ` + quickly + `}}`})
+	n.run("compose", web.dir)
+	check.Contains(t, n.exits(2, "compose", web.dir, "--preview", "pr-1"), "a preview would write to "+data)
+	n.run("instance", "add", "shop-web/acme")
+	check.Contains(t, n.exits(1, "wake", "shop-web/acme"), "would write to "+data)
 }
 
 func TestOnlyAnAppThatNeedsAServiceReachesIt(t *testing.T) {

@@ -305,6 +305,14 @@ func TestAnImagesOwnVolumeStaysAdoptedOnceItsContainerIsGone(t *testing.T) {
 	check.Equal(t, "mounts", second.Manifest.Mounts, []manifest.Mount{{Source: "/docker/f00", Target: "/db"}})
 }
 
+func TestAdoptedVolumeIsUsedAgainAfterARemoval(t *testing.T) {
+	engine := &Engine{Volumes: []Volume{{Name: "shop_data", Dir: "/docker/data"}}}
+	removed := map[name.App]Record{"shop": mustConvert(t, Options{Data: Adopt, Engine: engine}, shop).records(t)["shop"].Remains()}
+	source := func(opts Options) string { return mustConvert(t, opts, shop).service("db").Manifest.Mounts[0].Source }
+	check.Equal(t, "from another machine", source(Options{Records: removed, IsRemote: true}), "/docker/data")
+	check.Equal(t, "with --fresh", source(Options{Records: removed, Data: Fresh}), "volumes/data")
+}
+
 func TestVariablesThatLeaveTheProjectAreUnset(t *testing.T) {
 	plan := mustConvert(t, Options{Records: map[name.App]Record{"shop-web": {Variables: []string{"MODE", "OLD"}}}}, shop)
 	check.Equal(t, "unset", plan.service("web").Unset, []string{"OLD"})

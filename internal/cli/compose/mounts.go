@@ -53,7 +53,7 @@ func (c *conversion) addPath(source, target string, readOnly bool) {
 	if inPlace := c.record.InPlace[c.relative(source)]; inPlace != "" || slices.Contains(c.machinePaths, source) {
 		source = cmp.Or(inPlace, source)
 		if c.opts.IsPreview && !readOnly {
-			c.refusef("volumes.bind", "a preview would write to %s as the project does", source)
+			c.refusef("", "a preview would write to %s as the project does", source)
 		}
 		c.doc.Mounts = append(c.doc.Mounts, mount{Source: source, Target: target, ReadOnly: readOnly})
 		return

@@ -30,6 +30,8 @@ type Record struct {
 
 	// Services lists a project's apps, including those that have left its file and still exist.
 	Services []name.App `json:"services,omitempty"`
+	// Adopted has the directory of each volume that a project's services have adopted, by the service's app and the volume's key in Volumes.
+	Adopted map[name.App]map[string]string `json:"adopted,omitempty"`
 	// Dirs has the path of each of a project's named volumes in its owner's data.
 	Dirs map[string]string `json:"dirs,omitempty"`
 	// InPlace has the node's path of each bind that is mounted where it is and not shipped, by its path from the project's directory.
@@ -79,8 +81,14 @@ func (pl *planner) beginRecord() {
 
 // endRecord lists the project's apps, and warns of those that have left its file.
 func (pl *planner) endRecord() {
+	pl.record.Adopted = make(map[name.App]map[string]string)
 	for _, app := range pl.plan.Apps {
 		pl.record.Services = append(pl.record.Services, app.Name)
+		adopted := maps.Clone(pl.services[app.Service].after.Volumes)
+		maps.DeleteFunc(adopted, func(_, dir string) bool { return dir == "" })
+		if len(adopted) > 0 {
+			pl.record.Adopted[app.Name] = adopted
+		}
 	}
 	for _, app := range pl.earlier.Services {
 		if _, exists := pl.opts.Records[app]; exists && !slices.Contains(pl.record.Services, app) {

@@ -49,7 +49,7 @@ func (gs *Groups) GroupOf(r catalog.Resolved, others ...name.Release) Group {
 				g.uncover("the mount " + mount.Source)
 			}
 			if mount.WritesToLender() && !r.Release.Manifest.IsProject() {
-				g.uncover(fmt.Sprintf("%s in the data of %s", mount.Source, mount.App))
+				g.uncover(fmt.Sprintf("%s, which is in the data of %s", mount.Source, mount.App))
 			}
 		}
 		for _, need := range m.Needs {

@@ -28,6 +28,8 @@ func (w *Workspace) container(r catalog.Resolved) (*runner.Container, error) {
 	}
 	if r.Name.IsDefault() {
 		c.UDP = m.UDP
+	} else if n := slices.IndexFunc(m.Mounts, manifest.Mount.WritesOutside); n >= 0 && m.IsService() {
+		return nil, fault.Conflict.Errorf("it would write to %s as %s does, and a copy of a project shares no data with the project", m.Mounts[n].Source, m.Name)
 	}
 	if err := errors.Join(w.checkPowers(m), makeOpenDir(data)); err != nil {
 		return nil, err

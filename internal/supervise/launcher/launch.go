@@ -141,6 +141,9 @@ func (p *launch) trackAndRun(r role) {
 
 func (p *launch) isServer() bool { return p.Label.Role == lifecycle.RoleServer }
 
+// isFirstRun reports whether this node process has started the launch as the server of a first run.
+func (p *launch) isFirstRun() bool { return p.FirstProbe != nil && p.FirstProbe.FirstRun }
+
 func (p *launch) hasSpawned() bool {
 	select {
 	case <-p.spawned:

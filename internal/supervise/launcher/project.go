@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/torpor-host/torpor/internal/core/lifecycle"
 	"github.com/torpor-host/torpor/internal/data/datadir"
 	"github.com/torpor-host/torpor/internal/store/catalog"
 	"github.com/torpor-host/torpor/internal/supervise/supervisor"
@@ -69,7 +68,7 @@ func (p *launch) copyFiles(project catalog.Resolved) error {
 	if err != nil {
 		return fmt.Errorf("copy the files of %s: %w", project.Name, err)
 	}
-	if project.ID == p.Resolved.ID && p.Label.Role == lifecycle.RoleServer && p.FirstProbe.FirstRun {
+	if project.ID == p.Resolved.ID && p.isFirstRun() {
 		for _, conflict := range conflicts {
 			p.output.fromNode(conflict)
 			p.Warn(conflict)

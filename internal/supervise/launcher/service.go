@@ -81,14 +81,13 @@ func (s *server) reportServiceExit(exit runner.Exit) {
 	isTriedOnce := m.Ready.Check == manifest.CheckExit && m.Restart != manifest.RestartOnFailure && m.Restart != manifest.RestartAlways
 	// Whoever stops a container by hand, or restarts the engine, gets status 0 from most servers. That is not the end of their work.
 	isServer := s.hasAnswered.Load() || s.wasReady.Load() && (m.Ready.Check == manifest.CheckCommand || m.AwaitsListener())
-	isFirstRun := s.FirstProbe != nil && s.FirstProbe.FirstRun
 	switch {
 	case exit.OK() && m.MayComplete() && !isServer:
 		s.freeSlot()
 		s.untrack()
 		s.FlushOutput()
 		s.Report(lifecycle.Completed{
-			Launch: s.Label.ID, ForGood: m.Ready.Check == manifest.CheckExit || isFirstRun && time.Since(s.Label.StartedAt) < maxOneShot,
+			Launch: s.Label.ID, ForGood: m.Ready.Check == manifest.CheckExit || s.isFirstRun() && time.Since(s.Label.StartedAt) < maxOneShot,
 		})
 	case exit.OK() && !m.Serves() && s.wasReady.Load():
 		if wait.For(s.wanted, restartPause) == nil {

@@ -94,7 +94,7 @@ func (c *Controller) explainDown(r catalog.Resolved, o supervisor.Observation) s
 		"If %[3]s can use the data as it is now, roll back with `%s%s`", r.Name, marker.Release, back, c.RollbackCommand(r.Instance, back), force)
 	if decision.Bars(back) && force == "" && r.Release.Manifest.Deploy.Snapshot {
 		if uncovered := c.cfg.DataGroups.GroupOf(r, good, marker.Release).Uncovered; len(uncovered) > 0 {
-			text += "; it cannot be restored, as its snapshot does not cover " + strings.Join(uncovered, ", or ")
+			text += "; the data cannot be restored, as its snapshot does not cover " + strings.Join(uncovered, ", or ")
 		} else if marker.Release < good { // A rollback has failed, perhaps on data that the good release had migrated.
 			text += fmt.Sprintf("; or give %s its data from before %s with `%s --restore-data`", marker.Release, good, c.RollbackCommand(r.Instance, marker.Release))
 		} else {

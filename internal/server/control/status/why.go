@@ -9,6 +9,7 @@ import (
 
 	"github.com/torpor-host/torpor/internal/core/human"
 	"github.com/torpor-host/torpor/internal/core/lifecycle"
+	"github.com/torpor-host/torpor/internal/core/manifest"
 	"github.com/torpor-host/torpor/internal/core/name"
 	"github.com/torpor-host/torpor/internal/server/api/types"
 	"github.com/torpor-host/torpor/internal/store/journal"
@@ -53,7 +54,7 @@ func (c *Controller) Why(ctx context.Context, n name.Instance, redact bool) (typ
 		default:
 		}
 	}
-	w.Sentences = slices.Concat([]string{describePresent(w)}, describePast(w, o, lastThaw), []string{describeFuture(w, o)})
+	w.Sentences = slices.Concat([]string{describePresent(w)}, describePast(w, o, lastThaw), []string{describeFuture(w, o, r.Release.Manifest)})
 	w.Sentences = slices.Concat(w.Sentences, describeNaps(w, o.Input.Now), describeRenewers(w, o.Input.Now), describeAnswered(r))
 	w.Sentences = append(w.Sentences, describeOwnWork(r, o, events, redact)...)
 	if w.NextWakeAt != nil {
@@ -122,7 +123,7 @@ func describeNaps(w types.Why, now time.Time) (sentences []string) {
 	return sentences
 }
 
-func describeFuture(w types.Why, o supervisor.Observation) string {
+func describeFuture(w types.Why, o supervisor.Observation, m *manifest.Manifest) string {
 	config, plan := o.State.Config, o.State.Plan()
 	switch {
 	case config.StopFor == lifecycle.ByStop:
@@ -141,7 +142,11 @@ func describeFuture(w types.Why, o supervisor.Observation) string {
 		return "Requests wait until it is ready."
 	case w.Phase != lifecycle.PhaseAwake && config.AutowakeOff:
 		return "Automatic wake is off on this node, so only `torpor wake` or a deploy wakes it."
-	case plan.WorkersOnly && !plan.NoListener:
+	case m.IsProject() && w.Phase != lifecycle.PhaseAwake:
+		return "Whatever wakes one of its services wakes them all."
+	case m.IsService() && w.Phase == lifecycle.PhaseAwake && !plan.NeverSleep:
+		return fmt.Sprintf("It sleeps with its project; `torpor why %s` says when.", m.ProjectOf(w.Instance))
+	case plan.WorkersOnly && !plan.NoListener && !m.IsProject():
 		return "It has no server: its files are served with no wake."
 	case w.Phase != lifecycle.PhaseAwake && w.URL == nil && !plan.NoListener:
 		return "A connection, or an app that needs it, will wake it."
