@@ -119,7 +119,7 @@ func everyCall(source, seed, snapshot string) []step {
 		{id: "drainNode", names: "node=other", refused: true}, {id: "undrainNode", names: "node=other", refused: true}, {id: "rebalance", refused: true},
 		{id: "move", body: `{"node": "other"}`, refused: true},
 		{id: "listTokens"}, {id: "revokeToken", names: "token=other"},
-		{id: "ship", names: "?channel=stable&swap=hold", body: source}, {id: "listReleases"},
+		{id: "ship", names: "?channel=stable&swap=hold", body: source}, {id: "listReleases"}, {id: "compare", body: `{}`},
 		{id: "promote", names: "channel=canary", body: `{"release": "v1"}`}, {id: "listChannels"},
 		{id: "rollBack", names: "channel=stable", body: `{"release": "v1", "retry": true}`}, {id: "removeChannel", names: "channel=canary"},
 		{id: "getProgress", names: "?since=2020-01-01T00:00:00Z&channel=stable"},

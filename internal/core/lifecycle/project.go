@@ -10,7 +10,7 @@ import (
 // return, it stays awake while any of them has a reason of its own, which its caller passes in [Input.Services].
 
 const (
-	// servicePoll is how often a project looks again at a service whose reason to stay awake has no known end.
+	// servicePoll is how often a project looks again at the reasons for which its services keep it awake.
 	servicePoll = time.Second
 	// visitedWindow is how long a visit keeps a project awake, if the visited service has no idle window because it never sleeps.
 	visitedWindow = 15 * time.Minute
@@ -62,12 +62,11 @@ func serviceReasons(in Input, matches func(ServiceReason) bool) (reasons []Awake
 	return reasons
 }
 
-// watchServices arranges another step, because nothing tells a project when a service's reason ends.
+// watchServices arranges another step, because nothing tells a project when a service's
+// reason ends. Even one with a known end may be cut short, by a deploy or a setting.
 func (m *machine) watchServices() {
-	for _, r := range m.Services {
-		if r.Until.IsZero() {
-			m.reached(m.Now.Add(servicePoll))
-		}
+	if len(m.Services) > 0 {
+		m.reached(m.Now.Add(servicePoll))
 	}
 }
 

@@ -15,10 +15,11 @@ func TestProjectStaysAwakeForItsServicesOwnReasons(t *testing.T) {
 	check.Equal(t, "it can be evicted", w.state.Evictable(w.input()), false)
 
 	w.services = []ServiceReason{{Service: "web", Until: w.now.Add(idle), Soft: true}}
-	w.pass(idle - time.Second)
+	w.pass(idle / 2)
 	w.expect()
 	check.Equal(t, "it can be evicted in an idle window", w.state.Evictable(w.input()), true)
-	w.pass(time.Second)
+	w.services = nil // The service's idle window has been shortened.
+	w.pass(servicePoll)
 	w.expect("close if idle", "journal")
 }
 

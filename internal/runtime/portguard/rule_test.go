@@ -60,7 +60,7 @@ func TestWhatOutlastsAnUpgradeKeepsItsForm(t *testing.T) {
 }
 
 func TestProcessAdmitsNoOtherMachineUnlessItIsOpen(t *testing.T) {
-	want := admission{Instance: numberOn(t, "a", "blog"), Bridge: [4]byte{255, 255, 255, 255}}
+	want := admission{Instance: numberOn(t, "a", "blog"), Project: numberOn(t, "a", "blog"), Bridge: [4]byte{255, 255, 255, 255}}
 	check.Equal(t, "closed admission", ruleOn(t, "a", runner.Reach{Instance: "blog"}).Admission, want)
 	want.Open = 1
 	check.Equal(t, "open admission", ruleOn(t, "a", runner.Reach{Instance: "blog", Open: true}).Admission, want)
