@@ -19,8 +19,8 @@ type Container struct {
 	Devices    []string
 	ShmSize    int64
 	Peers      []Peer
-	Networks   []Network
-	IsAlone    bool // IsAlone says that no other server of the instance runs at the same time.
+	Networks   []Network // none means the node's own, unless Options names another
+	IsAlone    bool      // IsAlone says that no other server of the instance runs at the same time.
 	Options    manifest.Options
 	UDP        []manifest.UDP // the ports that a server publishes
 	WorkingDir string         // empty for the image's default

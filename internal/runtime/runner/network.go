@@ -11,11 +11,8 @@ type Network struct {
 	manifest.ProjectNetwork
 }
 
-// Networks returns the networks of an instance's containers. It is empty if they have the machine's network, or none.
+// Networks returns the networks of a service's containers. It returns none for any other app.
 func Networks(m *manifest.Manifest, instance name.Instance) (all []Network) {
-	if !m.IsService() && m.Container.Network == "" {
-		return []Network{{}}
-	}
 	for _, n := range m.Networks {
 		all = append(all, Network{Project: m.ProjectOf(instance), ProjectNetwork: n})
 	}

@@ -221,7 +221,11 @@ func (b *Broker) connect(ctx context.Context, r, dependency catalog.Resolved, ho
 	case !r.Release.Manifest.IsContainer():
 	case m.IsContainer() && m.Container.Network == "" && r.Release.Manifest.Container.Network == "": // The two containers share a network, and connect directly.
 		if !m.IsService() || m.Project != r.Release.Manifest.Project || r.ID == dependency.ID { // A project's services have their aliases.
-			lease.addPeer(runner.Peer{Name: hostName, Instance: dependency.ID, Network: runner.Networks(m, dependency.Name)[0]})
+			peer := runner.Peer{Name: hostName, Instance: dependency.ID}
+			if networks := runner.Networks(m, dependency.Name); len(networks) > 0 {
+				peer.Network = networks[0]
+			}
+			lease.addPeer(peer)
 		}
 		for _, target := range targetsOf(dependency) {
 			lease.add(func() {}, nil, describe(target.Index, hostName, ownPort(m, target.Index)))

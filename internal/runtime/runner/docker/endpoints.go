@@ -35,6 +35,9 @@ func (r *Runner) wire(ctx context.Context, spec runner.Spec, afresh bool) (w wir
 		return w, nil
 	}
 	networks := slices.Clone(c.Networks)
+	if len(networks) == 0 && c.Options.Network == "" {
+		networks = []runner.Network{{}}
+	}
 	peers := slices.SortedFunc(slices.Values(c.Peers), func(a, b runner.Peer) int { return cmp.Compare(a.Name, b.Name) })
 	for _, peer := range peers {
 		if peer.Instance == 0 {
