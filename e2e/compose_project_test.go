@@ -75,6 +75,19 @@ volumes: {jobs: {}}
 	check.Equal(t, "after a start", web.answer("/ask?db:8080/up"), "/up")
 }
 
+func TestJobWaitsForTheWholeProject(t *testing.T) {
+	t.Parallel()
+	n := startDockerNode(t)
+	web := n.stack("shop", tree{"compose.yaml": `
+services:
+  web: {WEB, x-torpor: {deploy.settle: 100ms, schedule: [{name: report, every: 24h, command: [WITNESS, fetch, "http://db:8080"]}]}}
+  db: {image: IMAGE, command: [sleep, 2s, serve], expose: [8080], ` + quickly + `}
+`})
+	n.run("compose", web.dir)
+	n.run("sleep", "shop")
+	check.Contains(t, n.run("schedule", "run", "shop-web", "report"), "done")
+}
+
 func TestServiceThatNeverSleepsKeepsOnlyTheDatabaseAwake(t *testing.T) {
 	t.Parallel()
 	n := startDockerNode(t)

@@ -8,6 +8,7 @@ import (
 	"github.com/torpor-host/torpor/internal/core/lifecycle"
 	"github.com/torpor-host/torpor/internal/core/name"
 	"github.com/torpor-host/torpor/internal/ingress/proxy"
+	"github.com/torpor-host/torpor/internal/store/catalog"
 )
 
 // waiterPoll is how often a shutdown checks whether requests are still waiting.
@@ -48,14 +49,22 @@ func (s *Supervisor) Admit(ctx context.Context, n name.Instance, want gate.Want)
 	}
 	i := s.pin(r)
 	defer i.unpin()
-	if _, exists := s.projectOf(r); !exists && r.Release.Manifest.IsService() { // A tenant's first launch makes its project.
+	return i.admit(ctx, r, want)
+}
+
+// admit is wait for a caller that may use the other services of the instance's project too, and so waits for those first.
+func (i *instance) admit(ctx context.Context, r catalog.Resolved, want gate.Want) (*gate.Pass[*proxy.Upstream], error) {
+	if !r.Release.Manifest.IsService() {
+		return i.wait(ctx, want)
+	}
+	if _, exists := i.sup.projectOf(r); !exists { // A tenant's first launch makes its project.
 		pass, err := i.wait(ctx, want)
 		if err != nil {
 			return nil, err
 		}
 		pass.Leave()
 	}
-	if err := s.awaitProject(ctx, r, want); err != nil {
+	if err := i.sup.awaitProject(ctx, r, want); err != nil {
 		return nil, err
 	}
 	return i.wait(ctx, want)

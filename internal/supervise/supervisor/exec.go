@@ -24,11 +24,8 @@ func (s *Supervisor) Exec(ctx context.Context, r catalog.Resolved, args []string
 	i := s.pin(r)
 	defer i.unpin()
 	program := filepath.Base(args[0])
-	if err := s.awaitProject(ctx, r, gate.Want{Cause: string(lifecycle.ByExec), Detail: "exec " + program}); err != nil {
-		return runner.Exit{}, err
-	}
 	for {
-		pass, _ := i.wait(ctx, gate.Want{Cause: string(lifecycle.ByExec), Detail: "exec " + program})
+		pass, _ := i.admit(ctx, r, gate.Want{Cause: string(lifecycle.ByExec), Detail: "exec " + program})
 		if pass == nil && ctx.Err() != nil {
 			return runner.Exit{}, context.Cause(ctx)
 		}

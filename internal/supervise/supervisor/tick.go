@@ -56,7 +56,7 @@ func (s *Supervisor) Deliver(tick timers.Tick) timers.Result {
 		return i.finishJob(job)
 	}
 	// The start's own timeout bounds this wait.
-	pass, err := i.wait(context.Background(), gate.Want{Cause: string(lifecycle.ByTimer), Detail: tick.What()})
+	pass, err := i.admit(context.Background(), r, gate.Want{Cause: string(lifecycle.ByTimer), Detail: tick.What()})
 	if err != nil {
 		return unreached("the instance did not wake: " + err.Error())
 	}
