@@ -85,7 +85,7 @@ services:
 `})
 	n.run("compose", web.dir)
 	n.run("sleep", "shop")
-	check.Contains(t, n.run("schedule", "run", "shop-web", "report"), "done")
+	check.Contains(t, n.run("schedule", "run", "shop-web", "report"), "exited with status 0")
 }
 
 func TestServiceThatNeverSleepsKeepsOnlyTheDatabaseAwake(t *testing.T) {
