@@ -104,6 +104,7 @@ type step struct {
 	id, names, body string
 	refused         bool // The call needs a cluster, a remote bucket, ACME or a migration, so this node answers with a conflict.
 	byGit           bool // Only git can make the call, as push_test.go has it do.
+	isQuestion      bool // it has a body, but changes nothing, and so makes no event
 }
 
 // everyCall returns a call of each operation. names has the query, and what the path's wildcards stand for.
@@ -119,7 +120,7 @@ func everyCall(source, seed, snapshot string) []step {
 		{id: "drainNode", names: "node=other", refused: true}, {id: "undrainNode", names: "node=other", refused: true}, {id: "rebalance", refused: true},
 		{id: "move", body: `{"node": "other"}`, refused: true},
 		{id: "listTokens"}, {id: "revokeToken", names: "token=other"},
-		{id: "ship", names: "?channel=stable&swap=hold", body: source}, {id: "listReleases"}, {id: "compare", body: `{}`},
+		{id: "ship", names: "?channel=stable&swap=hold", body: source}, {id: "listReleases"}, {id: "compare", body: `{}`, isQuestion: true},
 		{id: "promote", names: "channel=canary", body: `{"release": "v1"}`}, {id: "listChannels"},
 		{id: "rollBack", names: "channel=stable", body: `{"release": "v1", "retry": true}`}, {id: "removeChannel", names: "channel=canary"},
 		{id: "getProgress", names: "?since=2020-01-01T00:00:00Z&channel=stable"},
@@ -253,7 +254,7 @@ func TestEveryCallIsAsTheOpenAPIFileSaysNeedsItsRoleAndNamesItsCaller(t *testing
 			t.Fatalf("%s: %v", s.id, r)
 		}
 		assertFits(t, "the answer to "+s.id, op.Responses.Status(r.status).Value.Content, strings.Split(r.header.Get("Content-Type"), ";")[0], r.body)
-		if made := n.changes()[before:]; op.method != http.MethodGet && (len(made) != 1 || !strings.HasPrefix(made[0], "token "+string(token.Claimed(caller.secret))+":")) {
+		if made := n.changes()[before:]; op.method != http.MethodGet && !s.isQuestion && (len(made) != 1 || !strings.HasPrefix(made[0], "token "+string(token.Claimed(caller.secret))+":")) {
 			t.Errorf("%s made the events %q", s.id, made)
 		}
 	}
