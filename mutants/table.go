@@ -224,7 +224,7 @@ var mutants = []mutant{
 		new: "false",
 	},
 	{
-		name: "a node acknowledges a timer that a move leaves behind", catcher: cluster, file: "internal/cluster/ownership/move.go",
+		name: "a node acknowledges a timer that a move leaves behind", catcher: longCluster, file: "internal/cluster/ownership/move.go",
 		old: "s.packed.Store(r.ID, true)",
 		new: "",
 	},
