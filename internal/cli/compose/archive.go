@@ -78,11 +78,6 @@ func (a *archive) addGenerated(at string, file generated) (place string) {
 	return place
 }
 
-func (*archive) checkExists(source string) error {
-	_, err := os.Stat(source)
-	return err
-}
-
 // list returns the paths, in order. One is read-only only if no service can write to it through any that contains it.
 func (a *archive) list() (files []file) {
 	for _, place := range slices.Sorted(maps.Keys(a.paths)) {

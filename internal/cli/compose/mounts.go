@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io/fs"
 	"maps"
+	"os"
 	"path"
 	"path/filepath"
 	"slices"
@@ -94,7 +95,7 @@ func (c *conversion) addFile(kind, dir string, ref types.FileReferenceConfig, ob
 	case !exists:
 		c.refusef(key, "the project does not declare it: add it under %s", kind)
 	case object.File != "": // Docker too mounts the file as it is, whatever owner and mode are asked for.
-		if err := c.plan.files.checkExists(object.File); err != nil && !slices.Contains(c.machinePaths, object.File) {
+		if _, err := os.Stat(object.File); err != nil && !slices.Contains(c.machinePaths, object.File) {
 			c.refusef(key, "%v", err)
 		}
 		c.addPath(object.File, target, true)

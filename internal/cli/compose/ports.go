@@ -90,10 +90,7 @@ func (c *conversion) noteHTTP(p types.ServicePortConfig, all []types.ServicePort
 	if p.Published != "" && !hasOwnHosts && !hasTraefikLabels(c.service) {
 		c.notef("port %d is served as HTTP at the app's host name, and not on port %s; if it is not HTTP, give it app_protocol: tcp", p.Target, p.Published)
 	}
-	isOpen := func(other types.ServicePortConfig) bool {
-		ip, err := netip.ParseAddr(strings.Trim(other.HostIP, "[]"))
-		return other.Target == p.Target && (err != nil || ip.IsUnspecified())
-	}
+	isOpen := func(other types.ServicePortConfig) bool { return other.Target == p.Target && isOnEveryAddress(other) }
 	switch ip, _ := netip.ParseAddr(strings.Trim(p.HostIP, "[]")); {
 	case slices.ContainsFunc(all, isOpen), hasOwnHosts, c.setsAccess("allow", "basic_auth", "forward_auth"), hasTraefikLabels(c.service):
 	case ip.IsLoopback():
@@ -102,6 +99,12 @@ func (c *conversion) noteHTTP(p types.ServicePortConfig, all []types.ServicePort
 	default:
 		c.refusef("ports", "%d is published on %s alone, and the node serves every app on all of its addresses: set access.allow in x-torpor", p.Target, ip)
 	}
+}
+
+// isOnEveryAddress reports whether Docker would publish a port on all of the machine's addresses.
+func isOnEveryAddress(p types.ServicePortConfig) bool {
+	ip, err := netip.ParseAddr(strings.Trim(p.HostIP, "[]"))
+	return err != nil || ip.IsUnspecified()
 }
 
 // setsAccess reports whether x-torpor has any of some keys of the table access.

@@ -2,7 +2,6 @@ package compose
 
 import (
 	"maps"
-	"net/netip"
 	"path"
 	"slices"
 	"strings"
@@ -57,11 +56,7 @@ func (pl *planner) checkProxy(s types.ServiceConfig, settings string) {
 	if isConfigured || hasOwnRoutes || slices.ContainsFunc(s.Volumes, isTraefikConfig) || len(s.Configs) > 0 {
 		pl.refuse(Obstacle{Service: s.Name, Key: "config", Reason: "its own configuration may protect routes in ways that the other services' labels do not show"})
 	}
-	isOpen := func(p types.ServicePortConfig) bool {
-		ip, err := netip.ParseAddr(strings.Trim(p.HostIP, "[]"))
-		return err != nil || ip.IsUnspecified()
-	}
-	if !slices.ContainsFunc(s.Ports, isOpen) && s.NetworkMode == "" {
+	if !slices.ContainsFunc(s.Ports, isOnEveryAddress) && s.NetworkMode == "" {
 		pl.refuse(Obstacle{Service: s.Name, Key: "ports", Reason: "it is not published on every address, and the node serves every app on all of its own"})
 	}
 	if !strings.Contains(settings, "exposedbydefault=false") {
