@@ -29,7 +29,7 @@ const maxBuildSecret = 127 << 10
 // archive is the files that a project ships for its services to mount. It keeps their modes and
 // owners, on which databases and SSH insist, and no times, so the same files give the same bytes.
 type archive struct {
-	dir, skip string
+	skip      string
 	paths     map[string]shippedPath // by their place in the archive
 	generated map[string]generated
 	entries   []entry // in order, once scan has run
@@ -54,13 +54,12 @@ type entry struct {
 	open   func() (io.ReadCloser, error) // nil unless it is a file
 }
 
-func newArchive(dir, skip string) *archive {
-	return &archive{dir: dir, skip: skip, paths: make(map[string]shippedPath), generated: make(map[string]generated)}
+func newArchive(skip string) *archive {
+	return &archive{skip: skip, paths: make(map[string]shippedPath), generated: make(map[string]generated)}
 }
 
-// addPath ships a path, and returns its place. That depends only on where the path is from the project's directory.
-func (a *archive) addPath(source string, readOnly bool) (place string) {
-	relative, _ := filepath.Rel(a.dir, source) // Both are absolute.
+// addPath ships a path, and returns its place. That depends only on relative, which is the path from the project's directory.
+func (a *archive) addPath(source, relative string, readOnly bool) (place string) {
 	steps := strings.Split(filepath.ToSlash(relative), "/")
 	up := len(steps) - len(slices.DeleteFunc(slices.Clone(steps), func(step string) bool { return step == ".." }))
 	place = path.Join("project", relative)

@@ -62,7 +62,7 @@ func (c *conversion) addPath(source, target string, readOnly bool) {
 	if user := c.opts.Engine.writerOf(source); user != "" && len(c.earlier.Services) == 0 {
 		c.refusef("", "%s is in use by the container %s, so a copy might be torn: stop that first, as with `docker compose stop`", source, user)
 	}
-	c.mountShipped(c.plan.files.addPath(source, readOnly), target, readOnly)
+	c.mountShipped(c.plan.files.addPath(source, c.relative(source), readOnly), target, readOnly)
 }
 
 func (c *conversion) mountShipped(at, target string, readOnly bool) {

@@ -108,7 +108,7 @@ type planner struct {
 // Convert makes a manifest of the project and of every service. The plan can be deployed only if [Plan.Err] is nil.
 func (p *Project) Convert(opts Options) *Plan {
 	pl := &planner{Project: p, opts: opts, earlier: opts.Records[p.App()], services: make(map[string]*conversion)}
-	pl.plan = Plan{Project: p.spec.Name, Warnings: append([]string{}, p.warnings...), Obstacles: []Obstacle{}, files: newArchive(p.spec.WorkingDir, opts.Skip)}
+	pl.plan = Plan{Project: p.spec.Name, Warnings: append([]string{}, p.warnings...), Obstacles: []Obstacle{}, files: newArchive(opts.Skip)}
 	pl.beginRecord()
 	for _, service := range p.spec.DisabledServiceNames() {
 		pl.warnf("%s: left out, as none of its profiles is in COMPOSE_PROFILES", service)
@@ -169,7 +169,7 @@ func (pl *planner) ownApp() App {
 			canWake = canWake || m.HasHosts() || len(m.Schedules) > 0 || slices.ContainsFunc(m.TCP, func(t manifest.TCP) bool { return t.Publish != "" })
 			mustStay = mustStay || m.Sleep.Idle == manifest.Never && pl.services[app.Service].ownIdle == ""
 			// A service's replication must not leave out the files that it shares.
-			doc.Data.Replicate = doc.Data.Replicate || m.Data.Replicate && slices.Contains(m.Lenders(), pl.App())
+			doc.Data.Replicate = doc.Data.Replicate || m.Data.Replicate && slices.Contains(m.Lenders(), manifest.Need{App: pl.App()})
 		}
 	}
 	if !canWake || mustStay {

@@ -49,13 +49,13 @@ func (m *Manifest) ProjectOf(instance name.Instance) name.Instance {
 func (m *Manifest) HasContainerData() bool { return m.IsContainer() || m.IsProject() }
 
 // Lenders returns the other apps in whose data directories the app has mounts.
-func (m *Manifest) Lenders() (apps []name.App) {
+func (m *Manifest) Lenders() (lenders []Need) {
 	for _, mount := range m.Mounts {
-		if mount.App != "" && !slices.Contains(apps, mount.App) {
-			apps = append(apps, mount.App)
+		if lender := (Need{App: mount.App}); lender.App != "" && !slices.Contains(lenders, lender) {
+			lenders = append(lenders, lender)
 		}
 	}
-	return apps
+	return lenders
 }
 
 // Required returns the apps that must exist, on the same node, for this one to run: its dependencies, its project and
@@ -67,15 +67,15 @@ func (m *Manifest) Required() []Need {
 	case !m.IsService():
 		return m.Needs
 	}
-	return slices.Concat(m.Needs, []Need{{App: m.Project}}, m.Borrowed())
+	return slices.Concat(m.Needs, []Need{{App: m.Project}}, m.Lenders())
 }
 
-// Borrowed returns [Manifest.Lenders] as needs.
-func (m *Manifest) Borrowed() (needs []Need) {
-	for _, app := range m.Lenders() {
-		needs = append(needs, Need{App: app})
+// Used returns every app that this one runs with: those of [Manifest.Required], or a project's services.
+func (m *Manifest) Used() []Need {
+	if m.IsProject() {
+		return m.Needs
 	}
-	return needs
+	return m.Required()
 }
 
 // ProjectFile is a file or a directory in a project's [FilesArchive]. One that is inside another is updated apart from that.

@@ -108,7 +108,7 @@ func (c *fileCopy) run(paths []manifest.ProjectFile) error {
 	for _, p := range paths {
 		changed := slices.DeleteFunc(shipped.within(p, paths), func(at string) bool { return shipped[at] == c.before[at] })
 		if n := slices.IndexFunc(changed, func(at string) bool { return c.conflicts(at, shipped[at]) }); n >= 0 {
-			c.notes = append(c.notes, fmt.Sprintf("nothing in %q was updated, as a service has changed %q too: "+
+			c.notes = append(c.notes, fmt.Sprintf("nothing in %q was updated, as a service writes to %q too: "+
 				"undo your change to that file, or delete the service's copy with `torpor exec`", p.Path, changed[n]))
 			continue
 		}
@@ -221,7 +221,17 @@ func (c *fileCopy) conflicts(at string, next shippedFile) bool {
 		return err != nil || len(entries) > 0
 	}
 	// An SQLite database may have its latest changes in its log alone.
-	return now != was || c.present(at+"-wal") != c.before[at+"-wal"].Content
+	return now != was || c.present(at+"-wal") != c.before[at+"-wal"].Content || c.hasWriter(at)
+}
+
+// hasWriter reports whether a service has a file open for writing. If the file were replaced, that service's next writes would be lost.
+func (c *fileCopy) hasWriter(at string) bool {
+	f, err := c.root.OpenFile(at, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	if err != nil {
+		return false
+	}
+	defer func() { _ = f.Close() }()
+	return isOpenForWriting(f)
 }
 
 // removeUnshipped deletes what has left the release, if no service can write to the path. In any

@@ -3,9 +3,11 @@ package workspace_test
 import (
 	"archive/tar"
 	"bytes"
+	"errors"
 	"maps"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -93,6 +95,23 @@ func TestDeployCopiesOnlyWhatHasChangedAndLosesNoWrite(t *testing.T) {
 			check.Equal(t, "there is a note", notes != "", c.note != "")
 			check.Contains(t, notes, c.note)
 		})
+	}
+}
+
+func TestDeployReplacesNoFileThatIsOpenForWriting(t *testing.T) {
+	if runtime.GOOS != "linux" {
+		t.Skip("only Linux tells who has a file open")
+	}
+	for flag, want := range map[int]string{os.O_RDONLY: "2", os.O_RDWR: "1"} {
+		p := newProjectFiles(t)
+		_, err := p.deploy(map[string]string{"data/a": "1"})
+		check.OK(t, err)
+		f, err := os.OpenFile(filepath.Join(p.dir, "data/a"), flag, 0)
+		check.OK(t, err)
+		notes, err := p.deploy(map[string]string{"data/a": "2"})
+		check.OK(t, errors.Join(err, f.Close()))
+		check.Equal(t, "the file", p.read("data/a"), want)
+		check.Equal(t, "there is a note", notes != "", want == "1")
 	}
 }
 

@@ -85,9 +85,9 @@ func (b *Broker) Join(ctx context.Context, r catalog.Resolved) error {
 func (b *Broker) awaitLenders(ctx context.Context, r, project catalog.Resolved) {
 	ctx, cancel := context.WithTimeout(ctx, maxLenderWait)
 	defer cancel()
-	isComing := func(app name.App) bool {
-		_, exists := b.cfg.Catalog.Resolve(manifest.Need{App: app}.For(r.Name))
-		return !exists && project.Release.Manifest.HasService(app)
+	isComing := func(lender manifest.Need) bool {
+		_, exists := b.cfg.Catalog.Resolve(lender.For(r.Name))
+		return !exists && project.Release.Manifest.HasService(lender.App)
 	}
 	for slices.ContainsFunc(r.Release.Manifest.Lenders(), isComing) {
 		if wait.For(ctx, startedPoll) != nil {
@@ -112,10 +112,10 @@ func makeServices(ctx context.Context, maker Maker, project catalog.Resolved) er
 
 // Lenders returns the instances in whose data directories a service has mounts. Each must be in the service's project.
 func (b *Broker) Lenders(r catalog.Resolved) (lenders []catalog.Resolved, _ error) {
-	for _, app := range r.Release.Manifest.Lenders() {
-		lender, exists := b.cfg.Catalog.Resolve(manifest.Need{App: app}.For(r.Name))
+	for _, need := range r.Release.Manifest.Lenders() {
+		lender, exists := b.cfg.Catalog.Resolve(need.For(r.Name))
 		if !exists || b.ProjectID(lender) == 0 || b.ProjectID(lender) != b.ProjectID(r) {
-			return nil, fault.Conflict.Errorf("it mounts data of %s, which is not in its project", app)
+			return nil, fault.Conflict.Errorf("it mounts data of %s, which is not in its project", need.App)
 		}
 		lenders = append(lenders, lender)
 	}

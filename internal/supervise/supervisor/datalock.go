@@ -8,7 +8,6 @@ import (
 	"github.com/torpor-host/torpor/internal/core/fault"
 	"github.com/torpor-host/torpor/internal/core/lifecycle"
 	"github.com/torpor-host/torpor/internal/core/manifest"
-	"github.com/torpor-host/torpor/internal/core/name"
 	"github.com/torpor-host/torpor/internal/core/rollout"
 	"github.com/torpor-host/torpor/internal/store/catalog"
 )
@@ -60,8 +59,8 @@ func (i *instance) lockData(why lifecycle.Cause) *DataLock {
 
 // isLenderLocked reports whether a service has a mount in a data directory that is locked.
 func (s *Supervisor) isLenderLocked(r catalog.Resolved) bool {
-	return slices.ContainsFunc(r.Release.Manifest.Lenders(), func(app name.App) bool {
-		lender, exists := s.cfg.Catalog.Resolve(manifest.Need{App: app}.For(r.Name))
+	return slices.ContainsFunc(r.Release.Manifest.Lenders(), func(need manifest.Need) bool {
+		lender, exists := s.cfg.Catalog.Resolve(need.For(r.Name))
 		if !exists {
 			return false
 		}

@@ -30,8 +30,8 @@ func (c *Controller) checkNeedsAreGranted(grant token.Grant, m *manifest.Manifes
 			return fault.Forbidden.Errorf("%s would mount data of %s, which this token does not cover: deploy that change once with one that covers both", m.Name, mount.App)
 		}
 	}
-	allowed := slices.Concat(c.cfg.Lookup.NeedsOf(m.Name), c.cfg.Lookup.RequiredBy(m.Name))
-	for _, need := range slices.Concat(m.Needs, m.Required()) {
+	allowed := c.cfg.Lookup.NeedsOf(m.Name, (*manifest.Manifest).Used)
+	for _, need := range m.Used() {
 		same := func(old manifest.Need) bool { return old.App == need.App && old.Shared == need.Shared }
 		if !grant.Covers(need.App, !need.Shared) && !slices.ContainsFunc(allowed, same) {
 			return fault.Forbidden.Errorf("%s would need %s, which this token does not cover: deploy that change once with one that covers both", m.Name, need.App)

@@ -106,7 +106,7 @@ func (c *Controller) findCycle(path []string, needs []manifest.Need, cleared map
 		}
 		if !cleared[need.App] {
 			cleared[need.App] = true
-			if cycle := c.findCycle(next, c.cfg.Lookup.NeedsOf(need.App), cleared); cycle != nil {
+			if cycle := c.findCycle(next, c.cfg.Lookup.NeedsOf(need.App, declaredNeeds), cleared); cycle != nil {
 				return cycle
 			}
 		}
@@ -124,9 +124,11 @@ func (c *Controller) checkUnneeded(app name.App) error {
 		if slices.Contains(c.cfg.Catalog.Settings(other.Default()).Attached(), app) {
 			return fault.Conflict.Errorf("%s is attached to %s, so nothing was removed: `torpor db detach %[1]s --for %[2]s` comes first", app, other)
 		}
-		if slices.ContainsFunc(c.cfg.Lookup.RequiredBy(other), func(need manifest.Need) bool { return need.App == app }) {
+		if slices.ContainsFunc(c.cfg.Lookup.NeedsOf(other, (*manifest.Manifest).Required), func(need manifest.Need) bool { return need.App == app }) {
 			return errNeeded(app, other.Default())
 		}
 	}
 	return nil
 }
+
+func declaredNeeds(m *manifest.Manifest) []manifest.Need { return m.Needs }

@@ -117,7 +117,7 @@ func (p *Placer) partnerOf(i *catalog.Instance, m *manifest.Manifest, w requirem
 // dependencies returns the existing instances that n would need, either
 // directly or through dependencies that have yet to be made.
 func (c *Controller) dependencies(n name.Instance, m *manifest.Manifest, seen map[name.App]bool) (all []*catalog.Instance) {
-	for _, need := range slices.Concat(m.Needs, m.Required()) {
+	for _, need := range m.Used() {
 		if r, exists := c.cfg.Catalog.Resolve(need.For(n)); exists {
 			all = append(all, r.Instance)
 		} else if model, ok := c.cfg.Catalog.Resolve(need.App.Default()); ok && !seen[need.App] {

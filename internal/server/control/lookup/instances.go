@@ -90,11 +90,11 @@ func WrittenOutside(release *catalog.Release) string {
 	return ""
 }
 
-// NeedsOf returns the needs of every release that one of an app's channels points to.
-func (f *Finder) NeedsOf(app name.App) (needs []manifest.Need) {
+// NeedsOf returns what list finds in the manifest of every release that one of an app's channels points to.
+func (f *Finder) NeedsOf(app name.App, list func(*manifest.Manifest) []manifest.Need) (needs []manifest.Need) {
 	for channel := range f.cfg.Catalog.Channels(app) {
 		if r := f.cfg.Catalog.Installed(app, channel); r != nil {
-			needs = append(needs, r.Manifest.Needs...)
+			needs = append(needs, list(r.Manifest)...)
 		}
 	}
 	return needs
@@ -111,20 +111,10 @@ func (f *Finder) EngineOf(app name.App) manifest.Engine {
 	return ""
 }
 
-// RequiredBy is [Finder.NeedsOf] for [manifest.Manifest.Required].
-func (f *Finder) RequiredBy(app name.App) (needs []manifest.Need) {
-	for channel := range f.cfg.Catalog.Channels(app) {
-		if r := f.cfg.Catalog.Installed(app, channel); r != nil {
-			needs = append(needs, r.Manifest.Required()...)
-		}
-	}
-	return needs
-}
-
 // DependentOf returns an instance that cannot do without the named one, or "" if there is none.
 func (f *Finder) DependentOf(n name.Instance) name.Instance {
 	for _, app := range f.cfg.Catalog.Apps() {
-		for _, need := range f.RequiredBy(app) {
+		for _, need := range f.NeedsOf(app, (*manifest.Manifest).Required) {
 			namesake := name.Instance(string(app) + strings.TrimPrefix(string(n), string(n.App())))
 			switch r, exists := f.cfg.Catalog.Resolve(namesake); {
 			case need.App != n.App(), exists && r.MadeFor == n.App(): // What was made for an instance goes with it.

@@ -26,7 +26,7 @@ func (c *Controller) uncopiedOf(r catalog.Resolved, look bool) []types.Uncopied 
 				all = append(all, types.Uncopied{Kind: types.UncopiedMount, Name: mount.Source, Reason: "torpor does not copy mounts"})
 			}
 		}
-		for _, need := range slices.Concat(each.Release.Manifest.Needs, each.Release.Manifest.Borrowed()) {
+		for _, need := range slices.Concat(each.Release.Manifest.Needs, each.Release.Manifest.Lenders()) {
 			if needed, exists := c.cfg.Catalog.Resolve(need.For(each.Name)); exists && !seen[needed.Name] {
 				seen[needed.Name] = true
 				todo = append(todo, needed)

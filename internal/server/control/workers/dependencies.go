@@ -36,7 +36,7 @@ func (c *Controller) makeDependency(ctx context.Context, asked dependencyRequest
 	release := c.cfg.Catalog.Release(asked.Dependent.App(), asked.Release)
 	isOfChannel := asked.Release == offer.Pointer.Release || slices.Contains(offer.Pointer.Earlier, asked.Release)
 	if exists && dependent.Node == rpc.WorkerOf(ctx) && release != nil && isOfChannel && !c.cfg.Lookup.IsWorker() {
-		for _, need := range slices.Concat(release.Manifest.Needs, release.Manifest.Required()) {
+		for _, need := range release.Manifest.Used() {
 			if need.App == asked.Needed {
 				_, err := c.cfg.Instances.Dependency(ctx, dependent, need)
 				return rpc.None{}, err
