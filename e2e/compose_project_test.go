@@ -256,6 +256,18 @@ volumes: {data: {}}
 	check.Equal(t, "the data after a new deploy", web.answer("/ask?db:8080/read?/db/rows"), "written")
 }
 
+func TestAppThatTakesARemovedProjectsNameIsNotTakenForIt(t *testing.T) {
+	t.Parallel()
+	n := startDockerNode(t)
+	web := n.stack("shop", tree{"compose.yaml": `services: {web: {WEB, ` + quickly + `}}`})
+	n.run("compose", web.dir)
+	n.run("compose", "down", web.dir)
+	n.deploy("shop")
+	check.Contains(t, n.exits(1, "compose", "down", web.dir, "--delete-data", "--yes"), "did not make")
+	check.Contains(t, n.exits(1, "compose", web.dir), "did not make")
+	check.Equal(t, "instances", len(n.instances()), 1)
+}
+
 func TestCopyOfAProjectNeverWritesToTheProjectsPathOnTheNode(t *testing.T) {
 	t.Parallel()
 	data := t.TempDir()

@@ -171,6 +171,9 @@ func (r *composing) readRecord(ctx context.Context, app, project name.App) error
 		}
 		hasRecord = record.Project == project || record.Project == "" && app != project
 	}
+	if app == project && found.status != nil && found.status.Project != project {
+		hasRecord = false // Another app has taken the name of a removed project, and with it the record.
+	}
 	if hasRecord {
 		r.opts.Records[app] = record
 	} else if found.status != nil {

@@ -767,6 +767,8 @@ components:
           nullable: true
         preview:
           type: boolean
+        project:
+          type: string
         public_listeners:
           items:
             type: string
@@ -1465,6 +1467,8 @@ components:
           nullable: true
         preview:
           type: boolean
+        project:
+          type: string
         public_listeners:
           items:
             type: string
@@ -1786,6 +1790,8 @@ components:
           nullable: true
         preview:
           type: boolean
+        project:
+          type: string
         public_listeners:
           items:
             type: string
@@ -2347,6 +2353,8 @@ components:
           nullable: true
         preview:
           type: boolean
+        project:
+          type: string
         public_listeners:
           items:
             type: string

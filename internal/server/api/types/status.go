@@ -94,6 +94,7 @@ type Status struct {
 	Failover     *Failover       `json:"failover"`           // null unless the manifest asks for failover and the node is in a cluster
 	Hibernation  *Hibernation    `json:"hibernation"`        // null unless the instance is meant to hibernate
 	Database     manifest.Engine `json:"database,omitempty"` // left out unless the app is a database
+	Project      name.App        `json:"project,omitempty"`  // left out unless the app is a project, or a service of one
 	Preview      bool            `json:"preview"`
 	ExpiresAt    *time.Time      `json:"expires_at"`
 	AwakeBecause []Hold          `json:"awake_because"`

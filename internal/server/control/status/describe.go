@@ -105,6 +105,7 @@ func (c *Controller) describeRecord(r catalog.Resolved) types.Status {
 		Hosts: c.cfg.Site.Routes(r.Instance, r.Release.Manifest), AddedHosts: r.Hosts, URL: c.cfg.Site.URL(r),
 		Preview: r.IsPreview(), ExpiresAt: lookup.ExpiryOf(r.Instance), AwakeBecause: []types.Hold{}, Uncopied: []types.Uncopied{},
 		Database: r.Release.Manifest.Database.Engine,
+		Project:  r.Release.Manifest.Project,
 	}
 }
 
