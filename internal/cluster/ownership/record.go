@@ -124,7 +124,9 @@ func (s *Service) describe(r catalog.Resolved) *transferRecord {
 	facts := o.State.Facts
 	record := &transferRecord{
 		Writer: s.cfg.Cluster.Self(), Fenced: s.isFenced(r, facts.InstanceState) && s.guardsAll(r, o.State.Servers()),
-		Facts:  lifecycle.Facts{InstanceState: facts.Stopped().InstanceState, DeadlinesUnknown: facts.DeadlinesUnknown, Completed: facts.Completed},
+		Facts: lifecycle.Facts{
+			InstanceState: facts.Stopped().InstanceState, DeadlinesUnknown: facts.DeadlinesUnknown, Completed: facts.Completed, Lasting: facts.Lasting,
+		},
 		Timers: s.cfg.Node().Timers.List(r.ID), Halt: o.State.Rollout(o.Input).Halt(),
 	}
 	record.Facts.RetryOverride = rollout.RetryOverride{}

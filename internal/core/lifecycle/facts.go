@@ -33,6 +33,8 @@ type Facts struct {
 
 	// Completed is the version of a service that has run to its end. See [Completed].
 	Completed rollout.Version `json:"completed,omitzero"`
+	// Lasting is the version of a service that has been put to sleep without having completed, and so is no one-shot.
+	Lasting rollout.Version `json:"lasting,omitzero"`
 
 	Vetoes *Vetoes `json:"vetoes,omitzero"`
 	// Proving is set before a [Prove] or an [AwaitRuns] begins, and stays set until the app
@@ -68,5 +70,8 @@ func (f Facts) Stopped() Facts {
 		decision.PresumeExecuted()
 		decision.Cancel(*run)
 	}
-	return Facts{InstanceState: f.InstanceState, Failure: f.Failure, Replicas: f.Replicas, DeadlinesUnknown: f.DeadlinesUnknown, Completed: f.Completed}
+	return Facts{
+		InstanceState: f.InstanceState, Failure: f.Failure, Replicas: f.Replicas, DeadlinesUnknown: f.DeadlinesUnknown,
+		Completed: f.Completed, Lasting: f.Lasting,
+	}
 }

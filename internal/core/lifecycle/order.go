@@ -54,7 +54,7 @@ func (e Ordered) apply(m *machine) {
 		m.orders.restart = true
 		m.writes.retryAt = time.Time{}
 		m.pauses = nil
-		m.Facts.Completed = rollout.Version{}
+		m.forgetCompletion()
 		m.outdate(true)
 		m.orderWake()
 	case OrderSleep:

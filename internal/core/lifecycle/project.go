@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/torpor-host/torpor/internal/core/name"
+	"github.com/torpor-host/torpor/internal/core/rollout"
 )
 
 // A project is an instance that runs nothing, and needs all of its services. So they are awake whenever it is. In
@@ -81,11 +82,13 @@ type Completed struct {
 	Launch name.ID
 	// ForGood has later launches of the same version run nothing, since a wake must not repeat a migration or a seed.
 	ForGood bool
+	// IsBrief says that the service ran no longer than a one-shot would. That counts as ForGood, unless its version is [Facts.Lasting].
+	IsBrief bool
 }
 
 func (e Completed) apply(m *machine) {
 	if l := m.server(e.Launch); l != nil && l.up() {
-		if e.ForGood {
+		if e.ForGood || e.IsBrief && l.Version != m.Facts.Lasting {
 			m.Facts.Completed = l.Version
 		}
 		Ready{Launch: e.Launch}.apply(m)
@@ -93,6 +96,18 @@ func (e Completed) apply(m *machine) {
 	if e.Launch == m.Launch.ID && m.Launch.ready() && m.isFirstRun(m.Launch) {
 		m.settle()
 	}
+}
+
+// noteLasting comes before a sleep. A service that has not completed by then is a worker, which every wake must start.
+func (m *machine) noteLasting() {
+	if m.Plan().IsService && m.Launch.Version != m.Facts.Completed {
+		m.Facts.Lasting = m.Launch.Version
+	}
+}
+
+// forgetCompletion has a service run as if its version were new.
+func (m *machine) forgetCompletion() {
+	m.Facts.Completed, m.Facts.Lasting = rollout.Version{}, rollout.Version{}
 }
 
 // retryEarlyExit replaces the current server without a verdict, and reports whether it did. Requests go on waiting.

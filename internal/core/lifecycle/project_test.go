@@ -68,3 +68,27 @@ func TestServiceIsDoneForGoodUntilItIsRestarted(t *testing.T) {
 	w.order(OrderRestart)
 	check.Equal(t, "after a restart", w.state.Facts.Completed.Release, 0)
 }
+
+func TestBriefServiceIsAOneShotUnlessItHasLastedUntilASleep(t *testing.T) {
+	w := awakeWorld(t)
+	w.configure(func(c *settings) { c.IsService, c.Holds = true, true })
+	endsForGood := func() bool {
+		w.step(Completed{Launch: w.ID, IsBrief: true})
+		return w.state.Facts.Completed == w.config.Version
+	}
+	stopAndStart := func(order Order) {
+		w.order(order)
+		w.write(nil)
+		w.vanish()
+		w.order(OrderWake)
+		w.getReady()
+		w.write(nil)
+	}
+	stopAndStart(OrderSleep)
+	check.Equal(t, "a worker that has slept", endsForGood(), false)
+	stopAndStart(OrderRestart)
+	check.Equal(t, "after a restart", endsForGood(), true)
+	stopAndStart(OrderSleep)
+	stopAndStart(OrderRestart)
+	check.Equal(t, "a one-shot that has slept, and is restarted", endsForGood(), true)
+}

@@ -11,7 +11,7 @@ func (e Replaced) apply(m *machine) {
 		e.DataVersion.Good = rollout.Version{}
 	}
 	m.rollout().Replace(e.DataVersion)
-	m.Facts.Completed = rollout.Version{} // The other data may not have had the service's work done on it.
+	m.forgetCompletion() // The other data may not have had the service's work done on it.
 	m.Facts.Failure, m.backoff = nil, retryState{}
 }
 

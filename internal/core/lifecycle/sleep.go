@@ -203,6 +203,9 @@ func (m *machine) stop(why Cause) {
 		m.Next = Launch{}
 		m.discard(next, why)
 	}
+	if why.isSleep() {
+		m.noteLasting()
+	}
 	m.Launch.Stage = Stopping
 	if m.Facts.Launch == m.Launch.ID {
 		m.Facts.Ending = why

@@ -24,7 +24,7 @@ const (
 	autoLimit = time.Minute
 	autoPoll  = 5 * time.Millisecond
 
-	// A service that nothing awaits is taken for a one-shot if its first run ends within maxOneShot.
+	// A service that nothing awaits is taken for a one-shot if it ends within maxOneShot, and before its first sleep.
 	maxOneShot = 10 * time.Minute
 	// An exit is early if it comes within earlyExit of the start.
 	earlyExit = time.Minute
@@ -86,9 +86,7 @@ func (s *server) reportServiceExit(exit runner.Exit) {
 		s.freeSlot()
 		s.untrack()
 		s.FlushOutput()
-		s.Report(lifecycle.Completed{
-			Launch: s.Label.ID, ForGood: m.Ready.Check == manifest.CheckExit || s.isFirstRun() && time.Since(s.Label.StartedAt) < maxOneShot,
-		})
+		s.Report(lifecycle.Completed{Launch: s.Label.ID, ForGood: m.Ready.Check == manifest.CheckExit, IsBrief: time.Since(s.Label.StartedAt) < maxOneShot})
 	case exit.OK() && !m.Serves() && s.wasReady.Load():
 		if wait.For(s.wanted, restartPause) == nil {
 			s.Report(lifecycle.Finished{Launch: s.Label.ID})
