@@ -174,6 +174,8 @@ func TestPortsAreNoMoreOpenThanTheFileSays(t *testing.T) {
 
 	limited := mustConvert(t, Options{}, `services: {a: {image: i, ports: ["127.0.0.1:80:80"], x-torpor: {access.rate.per_second: 5}}}`).Apps[0].Manifest
 	check.Equal(t, "a visitor from elsewhere, with a rate", limited.Access.Admits(netip.MustParseAddr("192.0.2.1")), false)
+	unrouted := mustConvert(t, Options{}, `services: {a: {image: i, ports: ["127.0.0.1:80:80"], labels: [traefik.enable=true]}}`).Apps[0].Manifest
+	check.Equal(t, "a visitor from elsewhere, with no router", unrouted.Access.Admits(netip.MustParseAddr("192.0.2.1")), false)
 	hidden := mustConvert(t, Options{}, `{networks: {default: {internal: true}}, services: {a: {image: i, ports: ["80:80"]}}}`).Apps[0].Manifest
 	check.Equal(t, "hosts on an internal network", hidden.HasHosts(), false)
 
@@ -311,6 +313,21 @@ func TestAdoptedVolumeIsUsedAgainAfterARemoval(t *testing.T) {
 	source := func(opts Options) string { return mustConvert(t, opts, shop).service("db").Manifest.Mounts[0].Source }
 	check.Equal(t, "from another machine", source(Options{Records: removed, IsRemote: true}), "/docker/data")
 	check.Equal(t, "with --fresh", source(Options{Records: removed, Data: Fresh}), "volumes/data")
+
+	interrupted := map[name.App]Record{"shop": mustConvert(t, Options{Records: removed}, shop).records(t)["shop"]}
+	check.Equal(t, "after a deploy that stopped before the service", source(Options{Records: interrupted, IsRemote: true}), "/docker/data")
+}
+
+func TestProjectWithVolumesKeepsItsName(t *testing.T) {
+	file := check.Write(t, t.TempDir(), "compose.yaml", `{volumes: {data: {}}, services: {db: {image: i, volumes: ["data:/d"]}}}`)
+	convertAs := func(projectName string, records map[name.App]Record) *Plan {
+		project, err := Load(t.Context(), []string{file}, projectName)
+		check.OK(t, err)
+		return project.Convert(Options{Records: records})
+	}
+	records := convertAs("my_shop", nil).records(t)
+	check.OK(t, convertAs("my_shop", records).Err())
+	contains(t, fmt.Sprint(convertAs("my-shop", records).Err()), "give --name my_shop")
 }
 
 func TestVariablesThatLeaveTheProjectAreUnset(t *testing.T) {

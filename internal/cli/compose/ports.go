@@ -91,8 +91,9 @@ func (c *conversion) noteHTTP(p types.ServicePortConfig, all []types.ServicePort
 		c.notef("port %d is served as HTTP at the app's host name, and not on port %s; if it is not HTTP, give it app_protocol: tcp", p.Target, p.Published)
 	}
 	isOpen := func(other types.ServicePortConfig) bool { return other.Target == p.Target && isOnEveryAddress(other) }
+	isRouted := len(traefikLabels(c.service).under("http.routers")) > 0
 	switch ip, _ := netip.ParseAddr(strings.Trim(p.HostIP, "[]")); {
-	case slices.ContainsFunc(all, isOpen), hasOwnHosts, c.setsAccess("allow", "basic_auth", "forward_auth"), hasTraefikLabels(c.service):
+	case slices.ContainsFunc(all, isOpen), hasOwnHosts, c.setsAccess("allow", "basic_auth", "forward_auth"), isRouted:
 	case ip.IsLoopback():
 		c.doc.Access.Allow = []string{"127.0.0.0/8", "::1"}
 		c.notef("port %d is published on %s, so only the node's own machine is admitted; hosts or access.allow in x-torpor opens it", p.Target, ip)
@@ -102,9 +103,11 @@ func (c *conversion) noteHTTP(p types.ServicePortConfig, all []types.ServicePort
 }
 
 // isOnEveryAddress reports whether Docker would publish a port on all of the machine's addresses.
-func isOnEveryAddress(p types.ServicePortConfig) bool {
-	ip, err := netip.ParseAddr(strings.Trim(p.HostIP, "[]"))
-	return err != nil || ip.IsUnspecified()
+func isOnEveryAddress(p types.ServicePortConfig) bool { return isEveryAddress(p.HostIP) }
+
+func isEveryAddress(host string) bool {
+	ip, _ := netip.ParseAddr(strings.Trim(host, "[]"))
+	return host == "" || ip.IsUnspecified()
 }
 
 // setsAccess reports whether x-torpor has any of some keys of the table access.

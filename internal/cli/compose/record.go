@@ -2,6 +2,7 @@ package compose
 
 import (
 	"encoding/json"
+	"fmt"
 	"maps"
 	"path/filepath"
 	"slices"
@@ -28,6 +29,8 @@ type Record struct {
 	// Files is a digest of the project's files that a service mounts, so that a change to those restarts it.
 	Files string `json:"files,omitempty"`
 
+	// Name is Compose's name for a project, which is part of the engine's name for each volume.
+	Name string `json:"name,omitempty"`
 	// Services lists a project's apps, including those that have left its file and still exist.
 	Services []name.App `json:"services,omitempty"`
 	// Adopted has the directory of each volume that a project's services have adopted, by the service's app and the volume's key in Volumes.
@@ -59,7 +62,10 @@ func (r Record) Remains() Record {
 
 // beginRecord carries the project's earlier choices over.
 func (pl *planner) beginRecord() {
-	pl.record = Record{Project: pl.App(), PublicPorts: pl.earlier.PublicPorts}
+	pl.record = Record{Project: pl.App(), Name: pl.spec.Name, PublicPorts: pl.earlier.PublicPorts}
+	if was := pl.earlier.Name; was != "" && was != pl.spec.Name && len(pl.earlier.Dirs)+len(pl.earlier.Adopted) > 0 {
+		pl.refuse(Obstacle{Reason: fmt.Sprintf("it was deployed as %s, and as %s its volumes would start empty: give --name %[1]s", was, pl.spec.Name)})
+	}
 	pl.record.Owners, pl.record.Dirs, pl.record.InPlace = make(map[string]name.App), make(map[string]string), make(map[string]string)
 	maps.Copy(pl.record.Dirs, pl.earlier.Dirs)
 	maps.Copy(pl.record.InPlace, pl.earlier.InPlace)

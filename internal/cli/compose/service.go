@@ -32,10 +32,11 @@ type conversion struct {
 
 func (pl *planner) newConversion(service string) *conversion {
 	app := pl.app(service)
-	c := &conversion{planner: pl, service: pl.spec.Services[service], before: pl.opts.Records[app]}
-	if pl.earlier.IsRemoved && pl.opts.Data == Unchosen { // After a removal, a flag may change the choice.
-		c.before = Record{Project: pl.App(), Volumes: pl.earlier.Adopted[app]}
+	before, exists := pl.opts.Records[app]
+	if !exists && pl.opts.Data == Unchosen { // After a removal, a flag may change the choice.
+		before = Record{Project: pl.App(), Volumes: pl.earlier.Adopted[app]}
 	}
+	c := &conversion{planner: pl, service: pl.spec.Services[service], before: before}
 	c.app = App{Name: app, Service: service, Set: make(map[string]string)}
 	c.doc = document{Name: app, Project: pl.App(), PlainEnv: new(false)} // A service gets exactly the environment in its Compose file.
 	c.after = Record{Project: pl.App()}

@@ -95,6 +95,8 @@ var (
 		`http\.services\.[^.]+\.loadbalancer\.(server\.(port|scheme)|passhostheader|healthcheck\..*|responseforwarding\..*))$`)
 	// publicEntryPoint matches the usual names of the entry points on ports 80 and 443. Any other may be on a private network.
 	publicEntryPoint = regexp.MustCompile(`(?i)^(web|https?|default|public)?[-_]?(secure|insecure|secured|tls|ssl)?$`)
+	// secureEntryPoint matches those of them that are on port 443.
+	secureEntryPoint = regexp.MustCompile(`(?i)https|tls|ssl|(^|[^n])secure`)
 )
 
 // setRoutes turns Traefik's labels into hosts, redirects and access rules.
@@ -116,7 +118,7 @@ func (c *conversion) setRoutes() {
 	for _, name := range all.under("http.routers").names() {
 		routers = append(routers, c.readRouter(name, all.under("http.routers."+name)))
 	}
-	routers = withoutUpgrades(routers)
+	routers = c.withoutUpgrades(routers)
 	for _, r := range routers {
 		c.addRouter(r)
 	}
@@ -144,26 +146,44 @@ type router struct {
 	stripped  []string // the prefixes that are stripped
 	redirects []redirect
 	toHTTPS   bool
+	// The labels say that the router serves HTTPS, or that it serves only plain HTTP. They may say neither.
+	hasTLS, isPlain bool
 }
 
 // withoutUpgrades leaves out each router that only sends visitors from HTTP to HTTPS on another router's routes. The node does that itself.
-func withoutUpgrades(routers []router) []router {
+func (c *conversion) withoutUpgrades(routers []router) (kept []router) {
 	isUpgrade := func(r router) bool {
 		return r.toHTTPS && reflect.ValueOf(r.access).IsZero() && len(r.stripped)+len(r.redirects) == 0
 	}
-	isServed := func(wanted route) bool {
-		return slices.ContainsFunc(routers, func(r router) bool {
-			isRedirected := slices.ContainsFunc(r.redirects, func(moved redirect) bool { return moved.From == wanted.String() })
-			return !isUpgrade(r) && (isRedirected || slices.ContainsFunc(r.routes, func(found route) bool { return found.host == wanted.host }))
-		})
+	others := slices.DeleteFunc(slices.Clone(routers), isUpgrade)
+	for _, r := range routers {
+		switch {
+		case !isUpgrade(r) || !r.isServedBy(others, route.sharesHost):
+			kept = append(kept, r)
+		case r.isPlain || r.isServedBy(others, route.covers):
+		case r.hasTLS:
+			kept = append(kept, r)
+		default:
+			c.refuseLabel("http.routers."+r.name+".entrypoints", "is not set, so it is unclear whether the router serves its paths or only redirects them")
+		}
 	}
-	return slices.DeleteFunc(slices.Clone(routers), func(r router) bool {
-		return isUpgrade(r) && !slices.ContainsFunc(r.routes, func(found route) bool { return !isServed(found) })
+	return kept
+}
+
+// isServedBy reports whether, for each of a router's routes, another router redirects it or has one that matches.
+func (r router) isServedBy(others []router, matches func(found, wanted route) bool) bool {
+	return !slices.ContainsFunc(r.routes, func(wanted route) bool {
+		return !slices.ContainsFunc(others, func(other router) bool {
+			isRedirected := slices.ContainsFunc(other.redirects, func(moved redirect) bool { return moved.From == wanted.String() })
+			return isRedirected || slices.ContainsFunc(other.routes, func(found route) bool { return matches(found, wanted) })
+		})
 	})
 }
 
 func (c *conversion) readRouter(name string, own labels) router {
 	r := router{name: name}
+	r.hasTLS = strings.EqualFold(own["tls"], "true") || len(own.under("tls")) > 0 || secureEntryPoint.MatchString(own["entrypoints"])
+	r.isPlain = !r.hasTLS && own["entrypoints"] != ""
 	key := "http.routers." + name
 	routes, err := parseRule(own["rule"])
 	if err != nil {
@@ -207,24 +227,27 @@ func agree[Rule any](present *Rule, wanted Rule) bool {
 }
 
 // setPaths limits the app's paths, if hosts cannot say what the rules do: for a Path, or for a path on any host.
+// It also does so if every rule has a path, since the app's own host name would otherwise serve the rest.
 func (c *conversion) setPaths(routers []router) {
-	byHost, isNeeded := make(map[string][]string), false
+	_, hasOwnHosts := c.own["hosts"]
+	byHost, isNeeded, servesAll := make(map[string][]string), false, hasOwnHosts || c.doc.StripPrefix
 	for _, r := range routers {
 		for _, found := range r.routes {
 			isNeeded = isNeeded || found.isExact || found.host == "" && found.prefix != ""
+			servesAll = servesAll || found.prefix == ""
 			byHost[found.host] = append(byHost[found.host], cmp.Or(found.prefix, "/"))
 			if !found.isExact {
 				byHost[found.host] = append(byHost[found.host], found.prefix+"/*")
 			}
 		}
 	}
-	if !isNeeded {
+	if !isNeeded && servesAll {
 		return
 	}
 	distinct := func(paths []string) []string { return slices.Compact(slices.Sorted(slices.Values(paths))) }
 	c.doc.Paths = distinct(slices.Concat(slices.Collect(maps.Values(byHost))...))
 	for _, paths := range byHost {
-		if !slices.Equal(distinct(paths), c.doc.Paths) {
+		if isNeeded && !slices.Equal(distinct(paths), c.doc.Paths) {
 			c.refuseLabel("http.routers."+routers[0].name+".rule", "with Path, or a path on any host, an app has the same paths on all of its hosts")
 		}
 	}

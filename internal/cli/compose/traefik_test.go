@@ -26,7 +26,7 @@ func TestRulesBecomeHostsAndPaths(t *testing.T) {
 	for rule, want := range map[string]string{
 		"Host(`A.test`)":           "[a.test] []",
 		"Host(`a.test`, `b.test`)": "[a.test b.test] []",
-		"Host(`a.test`) && (PathPrefix(`/x/`) || PathPrefix(`/y`))": "[a.test/x a.test/y] []",
+		"Host(`a.test`) && (PathPrefix(`/x/`) || PathPrefix(`/y`))": "[a.test/x a.test/y] [/x /x/* /y /y/*]",
 		"Host(`a.test`) || Host(`b.test`) && PathPrefix(`/x`)":      "[a.test b.test/x] []",
 		"Host(`a.test`) && Path(`/x`)":                              "[a.test/x] [/x]",
 		"PathPrefix(`/x`)":                                          "[] [/x /x/*]",
@@ -34,6 +34,24 @@ func TestRulesBecomeHostsAndPaths(t *testing.T) {
 	} {
 		m := mustConvert(t, Options{}, labelled("routers.r.rule="+rule)).service("web").Manifest
 		check.Equal(t, rule, fmt.Sprint(m.Hosts, m.Paths), want)
+	}
+}
+
+func TestRouterThatRedirectsToHTTPSIsKeptIfItServesToo(t *testing.T) {
+	for label, want := range map[string]string{
+		"entrypoints=web":           "[a.test/api]",
+		"entrypoints=web-insecure":  "[a.test/api]",
+		"entrypoints=web,websecure": "[a.test/api a.test]",
+		"tls.certresolver=le":       "[a.test/api a.test]",
+		"priority=1":                "site.entrypoints: is not set",
+	} {
+		plan, err := convert(t, Options{}, labelled("routers.api.rule=Host(`a.test`) && PathPrefix(`/api`)",
+			"routers.site.rule=Host(`a.test`)", "routers.site.middlewares=up", "routers.site."+label, "middlewares.up.redirectscheme.scheme=https"))
+		if err != nil {
+			contains(t, err.Error(), want)
+			continue
+		}
+		check.Equal(t, label, fmt.Sprint(plan.service("web").Manifest.Hosts), want)
 	}
 }
 
@@ -100,14 +118,17 @@ func TestTraefikItselfIsLeftOutOnlyIfItProtectsNothing(t *testing.T) {
 			`proxy: {image: "traefik:v3", volumes: ["/run/docker.sock:/s"], ` + keys + `}}`
 	}
 	for keys, want := range map[string]string{
-		`ports: ["192.0.2.1:443:443"]`:                                   "proxy: ports",
-		`ports: ["80:80"], command: --configFile=/config/t.yml`:          "proxy: config",
-		`ports: ["80:80"], labels: [traefik.http.routers.x.service=web]`: "proxy: config",
+		`ports: ["192.0.2.1:443:443"]`:            "proxy: ports",
+		`ports: ["127.0.0.1:80:80", "8080:8080"]`: "proxy: ports",
+		`ports: ["80:80", "127.0.0.1:81:81"], command: "--entrypoints.web.address=:80 --entrypoints.https.address=:81"`: "proxy: ports",
+		`network_mode: host, command: "--entryPoints.web.address=127.0.0.1:80"`:                                         "proxy: ports",
+		`ports: ["80:80"], command: --configFile=/config/t.yml`:                                                         "proxy: config",
+		`ports: ["80:80"], labels: [traefik.http.routers.x.service=web]`:                                                "proxy: config",
 	} {
 		_, err := convert(t, Options{}, project(keys))
 		contains(t, fmt.Sprint(err), want)
 	}
-	plan := mustConvert(t, Options{}, project(`ports: ["80:80"], command: --providers.docker.exposedByDefault=false`))
+	plan := mustConvert(t, Options{}, project(`ports: ["80:80", "127.0.0.1:8080:8080"], command: --providers.docker.exposedByDefault=false`))
 	check.Equal(t, "services", len(plan.Apps), 1)
 	check.Equal(t, "a service that is not enabled has hosts", plan.Apps[0].Manifest.HasHosts(), false)
 }

@@ -1,8 +1,10 @@
 package compose
 
 import (
+	"fmt"
 	"maps"
 	"path"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -56,7 +58,7 @@ func (pl *planner) checkProxy(s types.ServiceConfig, settings string) {
 	if isConfigured || hasOwnRoutes || slices.ContainsFunc(s.Volumes, isTraefikConfig) || len(s.Configs) > 0 {
 		pl.refuse(Obstacle{Service: s.Name, Key: "config", Reason: "its own configuration may protect routes in ways that the other services' labels do not show"})
 	}
-	if !slices.ContainsFunc(s.Ports, isOnEveryAddress) && s.NetworkMode == "" {
+	if !isPublic(s, settings) {
 		pl.refuse(Obstacle{Service: s.Name, Key: "ports", Reason: "it is not published on every address, and the node serves every app on all of its own"})
 	}
 	if !strings.Contains(settings, "exposedbydefault=false") {
@@ -67,6 +69,36 @@ func (pl *planner) checkProxy(s types.ServiceConfig, settings string) {
 			maps.DeleteFunc(other.Labels, func(key, _ string) bool { return isTraefikLabel(key) })
 		}
 	}
+}
+
+// entryPointAddress matches the setting of a TCP entry point's address, and gives its name, host and port.
+var entryPointAddress = regexp.MustCompile(`entrypoints\.([^. ]+)\.address[= ](\S*):(\d+)(?:/tcp)?(?: |$)`)
+
+// isPublic reports whether Traefik has a usual entry point on every address of its machine, and none on a single address.
+func isPublic(s types.ServiceConfig, settings string) bool {
+	var numbers []string
+	for _, found := range entryPointAddress.FindAllStringSubmatch(settings, -1) {
+		name, host, number := found[1], found[2], found[3]
+		if !publicEntryPoint.MatchString(name) {
+			continue
+		}
+		if !isEveryAddress(host) {
+			return false
+		}
+		numbers = append(numbers, number)
+	}
+	if len(numbers) == 0 {
+		numbers = []string{"80", "443"}
+	}
+	isOpen := s.NetworkMode != ""
+	for _, number := range numbers {
+		published := slices.DeleteFunc(slices.Clone(s.Ports), func(p types.ServicePortConfig) bool { return fmt.Sprint(p.Target) != number })
+		if len(published) > 0 && !slices.ContainsFunc(published, isOnEveryAddress) {
+			return false
+		}
+		isOpen = isOpen || len(published) > 0
+	}
+	return isOpen
 }
 
 func isTraefikConfig(v types.ServiceVolumeConfig) bool {

@@ -22,6 +22,13 @@ type route struct {
 
 func (r route) String() string { return r.host + r.prefix }
 
+func (r route) sharesHost(other route) bool { return r.host == other.host }
+
+// covers reports whether a route matches every request that another does.
+func (r route) covers(other route) bool {
+	return r == other || r.host == other.host && !r.isExact && strings.HasPrefix(other.prefix+"/", r.prefix+"/")
+}
+
 // ruleToken matches a quoted text, a word, an operator or any other character.
 var ruleToken = regexp.MustCompile("`[^`]*`|\"[^\"]*\"|\\w+|&&|\\|\\||\\S")
 
