@@ -79,7 +79,9 @@ func (f *fleet) promoteAndSleep(ctx context.Context, release name.Release) (woke
 	}
 	awake := make(map[name.Instance]bool)
 	err = f.api.Events(ctx, journal.Query{Last: -1}, func(e journal.Event) error {
-		awake[e.Instance] = true
+		if e.Kind == lifecycle.Woke {
+			awake[e.Instance] = true
+		}
 		if e.Kind == lifecycle.Slept || e.Kind == lifecycle.Stopped {
 			delete(awake, e.Instance)
 		}
