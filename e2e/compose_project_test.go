@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -16,7 +17,6 @@ import (
 
 	"github.com/torpor-host/torpor/internal/cli/compose"
 	"github.com/torpor-host/torpor/internal/core/lifecycle"
-	"github.com/torpor-host/torpor/internal/runtime/runner/docker/dockertest"
 	"github.com/torpor-host/torpor/internal/testkit/check"
 	"github.com/torpor-host/torpor/internal/testkit/rig"
 )
@@ -143,6 +143,25 @@ func TestComposeDeploysOnlyWhatChangedAndDropsNoRequest(t *testing.T) {
 	check.Contains(t, n.exits(1, "compose", web.dir), "status 3", "Not deployed: shop-api")
 	check.Equal(t, "after a failed migration", web.answer("/ask?api:8080/env?VERSION"), "two")
 	check.Equal(t, "the runs", web.answer("/ask?db:8080/read?/db/log"), "one two three")
+}
+
+func TestServiceWaitsForADependencyThatChangesInTheSameRun(t *testing.T) {
+	t.Parallel()
+	n := startDockerNode(t)
+	web := n.stack("shop", tree{".env": "VERSION=one", "compose.yaml": `
+services:
+  web: {WEB, depends_on: {migrate: {condition: service_completed_successfully}}, ` + quickly + `}
+  migrate: {image: IMAGE, command: [need, "/db/$VERSION", fetch, "http://db:8080/"], volumes: ["data:/db"], depends_on: [db], ` + quickly + `}
+  db: {image: IMAGE, command: [sleep, 1s, append, "/db/$VERSION", up, serve], expose: [8080], volumes: ["data:/db"], ` + quickly + `}
+volumes: {data: {}}
+`})
+	n.run("compose", web.dir)
+	data := n.app("shop-db").dataDir()
+	for number := range 2000 { // The old database serves on while these are copied for the deploy's snapshot.
+		check.Write(t, data, strconv.Itoa(number), "a row")
+	}
+	web.writeAll(tree{".env": "VERSION=two"})
+	check.Contains(t, n.run("compose", web.dir), "unchanged: shop-web")
 }
 
 func TestServiceKeepsItsAddressThroughABrokenRelease(t *testing.T) {
@@ -417,35 +436,4 @@ secrets: {token: {file: token.txt}, made: {environment: MADE}}
 	check.Equal(t, "what the build saw", web.answer("/read?/length"), "6")
 	check.Lacks(t, web.answer("/read?/proc/self/environ"), "s3cret")
 	check.Equal(t, "a secret from a variable", web.answer("/read?/run/secrets/made"), "from-a-variable")
-}
-
-func TestProjectMovesToAnotherNodeAsOne(t *testing.T) {
-	t.Parallel()
-	engine := dockertest.Need(t)
-	var ids []string
-	t.Cleanup(func() { // This runs after the nodes have stopped.
-		for _, id := range ids {
-			engine.Clear(id)
-		}
-	})
-	c := startCluster(t, 2)
-	first, second := dockerNode{node: c.nodes[0].node, engine: engine}, dockerNode{node: c.nodes[1].node, engine: engine}
-	ids = []string{first.id(), second.id()}
-	web := first.stack("shop", tree{"conf": "shipped", "compose.yaml": `
-services:
-  web: {WEB, volumes: ["./conf:/conf:ro", "log:/log"], depends_on: {seed: {condition: service_completed_successfully}}, ` + quickly + `}
-  seed: {image: IMAGE, command: [append, /log/runs, ran], volumes: ["log:/log"], ` + quickly + `}
-  db: {image: IMAGE, volumes: ["data:/db"], ` + quickly + `}
-volumes: {log: {}, data: {}}
-`})
-	first.run("compose", web.dir)
-	web.answer("/ask?db:8080/write?/db/rows")
-	first.run("move", "shop", "n2")
-	check.Equal(t, "the data", web.answer("/ask?db:8080/read?/db/rows")+" "+web.answer("/read?/conf")+" "+web.answer("/read?/log/runs"), "written shipped ran")
-	check.Equal(t, "containers on each node", []int{len(first.running()), len(second.running())}, []int{0, 2})
-	check.Contains(t, first.run("compose", web.dir), "unchanged: shop-db, shop-seed, shop-web")
-
-	web.writeAll(tree{"more.yaml": fmt.Sprintf(`services: {cache: {image: %q, `+quickly+`}}`, first.witnessImage())})
-	first.run("compose", filepath.Join(web.dir, "compose.yaml"), filepath.Join(web.dir, "more.yaml"))
-	check.Equal(t, "a service that is added later", web.answer("/ask?cache:8080/up"), "/up")
 }

@@ -77,6 +77,9 @@ func (s State) IsComing() bool {
 	return s.Config.Dependents > 0 && !s.Launch.hasGate() && s.Launch.Stage != Napping && s.Facts.Failure == nil && !isStopped && !s.IsDown()
 }
 
+// IsOutgoing reports whether a service's server is about to be replaced. One whose swap has to wait its turn is not.
+func (s State) IsOutgoing() bool { return s.Plan().IsService && s.swapping() && !s.firstRun.awaitsSlot }
+
 // Completed says that a service has exited with status 0, and so has done its work. The launch stays in place, and counts as ready.
 type Completed struct {
 	Launch name.ID

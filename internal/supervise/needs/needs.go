@@ -188,9 +188,9 @@ func (b *Broker) Acquire(ctx context.Context, r catalog.Resolved) (*Lease, error
 
 // await keeps a dependency awake, and returns it once it is ready, with the release that it serves.
 func (b *Broker) await(ctx context.Context, r catalog.Resolved, need manifest.Need, lease *Lease) (catalog.Resolved, error) {
-	dependency, ready, err := b.keep(ctx, r, need, lease)
+	dependency, claim, err := b.keep(ctx, r, need, lease)
 	if err == nil {
-		err = b.awaitProgress(ctx, dependency, need, ready)
+		err = b.awaitProgress(ctx, dependency, need, claim)
 	}
 	if err != nil {
 		return dependency, err
@@ -248,13 +248,14 @@ func (b *Broker) connect(ctx context.Context, r, dependency catalog.Resolved, ho
 }
 
 // awaitProgress waits until a dependency is ready or, if the need asks for no more than that, has started.
-func (b *Broker) awaitProgress(ctx context.Context, dependency catalog.Resolved, need manifest.Need, ready func(context.Context) error) error {
+func (b *Broker) awaitProgress(ctx context.Context, dependency catalog.Resolved, need manifest.Need, claim *supervisor.Claim) error {
+	claim.AwaitSwap(ctx)
 	if need.Until != manifest.UntilStarted {
-		return ready(ctx)
+		return claim.Ready(ctx)
 	}
 	for !b.cfg.IsRunning(dependency.ID) {
 		brief, cancel := context.WithTimeout(ctx, startedPoll)
-		err := ready(brief)
+		err := claim.Ready(brief)
 		cancel()
 		if err == nil || ctx.Err() != nil || !errors.Is(err, context.DeadlineExceeded) {
 			return err
@@ -263,7 +264,7 @@ func (b *Broker) awaitProgress(ctx context.Context, dependency catalog.Resolved,
 	return nil
 }
 
-func (b *Broker) keep(ctx context.Context, r catalog.Resolved, need manifest.Need, lease *Lease) (_ catalog.Resolved, ready func(context.Context) error, _ error) {
+func (b *Broker) keep(ctx context.Context, r catalog.Resolved, need manifest.Need, lease *Lease) (catalog.Resolved, *supervisor.Claim, error) {
 	holder, maker, err := b.cfg.AwaitNode(ctx)
 	if err != nil {
 		return catalog.Resolved{}, nil, err
@@ -272,7 +273,7 @@ func (b *Broker) keep(ctx context.Context, r catalog.Resolved, need manifest.Nee
 	if err != nil {
 		return dependency, nil, err
 	}
-	return dependency, lease.claim(holder, dependency, r.Name, need.Shared).Ready, nil
+	return dependency, lease.claim(holder, dependency, r.Name, need.Shared), nil
 }
 
 // Reopen returns a lease with the links that an earlier node process gave a launch. It

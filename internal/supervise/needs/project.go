@@ -22,7 +22,7 @@ func (b *Broker) holdServices(ctx context.Context, project catalog.Resolved, lea
 	if err != nil {
 		return err
 	}
-	if err := makeServices(ctx, maker, project); err != nil {
+	if err := b.gatherServices(ctx, maker, project); err != nil {
 		return err
 	}
 	b.mu.Lock()
@@ -65,7 +65,7 @@ func (b *Broker) Join(ctx context.Context, r catalog.Resolved) error {
 	if !isListed {
 		return fault.Conflict.Errorf("the project %s does not list it: put it there, or remove it with `torpor app rm %s`", m.Project, m.Name)
 	}
-	if err := makeServices(ctx, maker, project); err != nil {
+	if err := b.gatherServices(ctx, maker, project); err != nil {
 		return err
 	}
 	b.mu.Lock()
@@ -96,13 +96,18 @@ func (b *Broker) awaitLenders(ctx context.Context, r, project catalog.Resolved) 
 	}
 }
 
-// makeServices makes the services of a tenant's project, as other dependencies are made. Those of
-// the default instance, and of a preview with releases of its own, come only from deploys.
-func makeServices(ctx context.Context, maker Maker, project catalog.Resolved) error {
+// gatherServices returns once a project's services are all on this node. In a move they arrive one by
+// one, and none can arrive while it is claimed. It also makes the services of a tenant's project, as other
+// dependencies are made. Those of the default instance, and of a preview with releases of its own, come only from deploys.
+func (b *Broker) gatherServices(ctx context.Context, maker Maker, project catalog.Resolved) error {
+	needs := project.Release.Manifest.Needs
 	if project.Name.IsDefault() || project.OwnsChannel() {
-		return nil
+		needs = nil
+		for _, service := range b.cfg.Catalog.Services(project) {
+			needs = append(needs, manifest.Need{App: service.Name.App()})
+		}
 	}
-	for _, need := range project.Release.Manifest.Needs {
+	for _, need := range needs {
 		if _, err := maker.Dependency(ctx, project, need); err != nil {
 			return fmt.Errorf("it needs %s: %w", need.For(project.Name), err)
 		}

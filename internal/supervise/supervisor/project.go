@@ -22,8 +22,8 @@ const (
 	// maxServiceWait is how long after a service began to start, or to swap, visitors to its project still wait for it.
 	maxServiceWait = 30 * time.Second
 	// maxSiblingDrain is how long a service that is to stop waits for the requests to the other services, which may be using it.
-	maxSiblingDrain  = 2 * time.Second
-	siblingDrainPoll = 5 * time.Millisecond
+	maxSiblingDrain = 2 * time.Second
+	siblingPoll     = 5 * time.Millisecond
 )
 
 // projectOf returns the project that an instance is, or is a service of.
@@ -116,6 +116,18 @@ func (s *Supervisor) passThrough(ctx context.Context, r catalog.Resolved, want g
 	}
 }
 
+// AwaitSwap waits, for a limited time, until a service that is about to be replaced has been. A dependent connects
+// to a service directly, so if it started beside the old server, that would vanish under it.
+func (c *Claim) AwaitSwap(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, maxServiceWait)
+	defer cancel()
+	for c.instance.observe().State.IsOutgoing() {
+		if wait.For(ctx, siblingPoll) != nil {
+			return
+		}
+	}
+}
+
 // WakeProject wakes a project for a launch of one of its services, unless the project is up. It does not wait.
 func (s *Supervisor) WakeProject(project catalog.Resolved) {
 	if phase := s.Observe(project).State.Launch.Stage; phase != lifecycle.Starting && phase != lifecycle.Serving {
@@ -135,7 +147,7 @@ func (s *Supervisor) AwaitSiblings(ctx context.Context, r catalog.Resolved) {
 	for _, service := range s.cfg.Catalog.Services(project) {
 		i := s.lookup(service.ID)
 		for i != nil && service.ID != r.ID && i.gate.Observe().InFlight > 0 {
-			if wait.For(ctx, siblingDrainPoll) != nil {
+			if wait.For(ctx, siblingPoll) != nil {
 				return
 			}
 		}
