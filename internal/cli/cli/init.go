@@ -18,8 +18,8 @@ import (
 
 func (c *cli) init() *cobra.Command {
 	var (
-		typedName        string
-		force, onlyPrint bool
+		typedName                     string
+		force, onlyPrint, isContainer bool
 	)
 	cmd := c.withJSON(&cobra.Command{
 		Use: "init [DIR]", Short: "Write a torpor.toml for the project in a directory",
@@ -28,6 +28,7 @@ func (c *cli) init() *cobra.Command {
 	cmd.Flags().StringVar(&typedName, "name", "", "the app's `name` (default: the directory's)")
 	cmd.Flags().BoolVar(&force, "force", false, "replace a torpor.toml that is there")
 	cmd.Flags().BoolVar(&onlyPrint, "print", false, "print the manifest, and write nothing")
+	cmd.Flags().BoolVar(&isContainer, "dockerfile", false, "run the project from its Dockerfile, whatever else it has")
 	cmd.RunE = func(_ *cobra.Command, args []string) error {
 		dir := dirArg(args)
 		app, err := name.ParseApp(typedName)
@@ -37,10 +38,18 @@ func (c *cli) init() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		if onlyPrint {
-			return c.printManifest(app, dir)
+		path := filepath.Join(dir, manifest.File)
+		if _, err := os.Lstat(path); err == nil && !force && !onlyPrint {
+			return fault.Invalid.Errorf("%s is there already, and is unchanged: --print shows what init would write, and --force replaces it", path)
 		}
-		return c.writeManifest(app, dir, force)
+		found, err := recognise(app, dir, isContainer)
+		if err != nil {
+			return err
+		}
+		if onlyPrint {
+			return c.printManifest(found)
+		}
+		return c.writeManifest(found, dir, force)
 	}
 	return cmd
 }
@@ -51,33 +60,25 @@ func nameAfter(dir string) (name.App, error) {
 }
 
 // recognise detects the kind of project in dir. Like a deploy, it follows no link that leads out of dir.
-func recognise(app name.App, dir string) (detect.Result, error) {
+func recognise(app name.App, dir string, isContainer bool) (detect.Result, error) {
 	root, err := os.OpenRoot(dir)
 	if err != nil {
 		return detect.Result{}, fault.Invalid.Errorf("%w", err)
 	}
 	defer func() { _ = root.Close() }()
+	if isContainer {
+		return detect.Container(app, root.FS(), os.DirFS("/"))
+	}
 	return detect.Project(app, root.FS(), os.DirFS("/"))
 }
 
-func (c *cli) printManifest(app name.App, dir string) error {
-	found, err := recognise(app, dir)
-	if err != nil {
-		return err
-	}
+func (c *cli) printManifest(found detect.Result) error {
 	c.warn(found.Warnings)
 	return show(c, found, func() { _, _ = io.WriteString(c.out, found.Manifest) }) // The printer remembers the error.
 }
 
-func (c *cli) writeManifest(app name.App, dir string, force bool) error {
+func (c *cli) writeManifest(found detect.Result, dir string, force bool) error {
 	path := filepath.Join(dir, manifest.File)
-	if _, err := os.Lstat(path); err == nil && !force {
-		return fault.Invalid.Errorf("%s is there already, and is unchanged: --print shows what init would write, and --force replaces it", path)
-	}
-	found, err := recognise(app, dir)
-	if err != nil {
-		return err
-	}
 	if err := createFile(path, found.Manifest, force); err != nil {
 		return fmt.Errorf("write the manifest: %w", err)
 	}
@@ -88,10 +89,13 @@ func (c *cli) writeManifest(app name.App, dir string, force bool) error {
 			where = " " + manifest.Quote(dir)
 		}
 		c.out.linef("Found: %s", found.Kind)
+		if found.HasUnusedDockerfile {
+			c.out.linef("To run it from its Dockerfile instead, use `torpor init --dockerfile --force%s`.", where)
+		}
 		for _, db := range found.Databases {
 			c.out.linef("It seems to need %s, which `%s` gives it as $%s.", db.Title, db.Command, db.Engine.Variable())
 		}
-		c.out.linef("Wrote %s, for the app %s. Read it, and then run one of:", path, app)
+		c.out.linef("Wrote %s, for the app %s. Read it, and then run one of:", path, found.Name)
 		c.out.table([][]string{
 			{"  torpor deploy" + where, "if a node is running"},
 			{"  torpor serve " + manifest.Quote(dir), "to start one with this app"},

@@ -24,6 +24,8 @@ type Result struct {
 	Warnings []string `json:"warnings"` // Each warning is also a comment in the manifest.
 	// Databases lists the databases that the project seems to need. Each is also a comment in the manifest.
 	Databases []Database `json:"databases"`
+	// HasUnusedDockerfile says that [Container] would give another manifest.
+	HasUnusedDockerfile bool `json:"unused_dockerfile"`
 }
 
 // recognisers are tried in order. Each returns nil for a project that is not of its kind, and a
@@ -34,7 +36,20 @@ var recognisers = []func(*project) *plan{django, rails, php, golang, rack, pytho
 // Project recognises the project in dir. machine is the root directory of the system
 // that will run the project. It is read only to see what is installed.
 func Project(app name.App, dir, machine fs.FS) (Result, error) {
-	p := open(app, dir, machine)
+	return describe(open(app, dir, machine), recognise)
+}
+
+// Container is [Project] for a project that is to run from its Dockerfile, whatever else it has.
+func Container(app name.App, dir, machine fs.FS) (Result, error) {
+	return describe(open(app, dir, machine), func(p *project) (*plan, error) {
+		if !p.has("Dockerfile") {
+			return nil, fault.Invalid.Errorf("there is no Dockerfile here")
+		}
+		return dockerfile(p), nil
+	})
+}
+
+func describe(p *project, recognise func(*project) (*plan, error)) (Result, error) {
 	found, err := recognise(p)
 	if err == nil {
 		if found.serverAdvice != "" {
@@ -46,12 +61,12 @@ func Project(app name.App, dir, machine fs.FS) (Result, error) {
 	if err = cmp.Or(p.err, err); err != nil {
 		return Result{}, err
 	}
-	text := found.render(app)
+	text := found.render(p.app)
 	if _, err := manifest.Parse("the manifest for this "+found.kind+" project", []byte(text)); err != nil {
 		return Result{}, fmt.Errorf("%w; write %s by hand", err, manifest.File)
 	}
 	return Result{
-		Name: app, Kind: found.kind, Manifest: text,
+		Name: p.app, Kind: found.kind, Manifest: text, HasUnusedDockerfile: found.dockerfile == "" && p.has("Dockerfile"),
 		Warnings: append([]string{}, found.warnings...), Databases: append([]Database{}, found.databases...),
 	}, nil
 }

@@ -1,6 +1,7 @@
 package detect
 
 import (
+	"fmt"
 	"io/fs"
 	"strconv"
 	"strings"
@@ -11,6 +12,7 @@ import (
 	"github.com/torpor-host/torpor/internal/core/fault"
 	"github.com/torpor-host/torpor/internal/core/manifest"
 	"github.com/torpor-host/torpor/internal/core/name"
+	"github.com/torpor-host/torpor/internal/testkit/check"
 )
 
 // tree is a project's files, by path.
@@ -160,4 +162,17 @@ func TestBackgroundWorkIsWarnedOfWithItsRemedy(t *testing.T) {
 			t.Errorf("%s: %d comments for %d warnings", c.file, comments, len(found.Warnings))
 		}
 	}
+}
+
+func TestDockerfileIsUsedWhenItIsAskedFor(t *testing.T) {
+	files := tree{"Procfile": "web: ./server", "Dockerfile": "FROM a\nEXPOSE 80"}
+	usual, err := Project("blog", files.fs(), debian.fs())
+	check.OK(t, err)
+	check.Equal(t, "the Dockerfile is passed over", usual.HasUnusedDockerfile, true)
+	asked, err := Container("blog", files.fs(), debian.fs())
+	check.OK(t, err)
+	check.Contains(t, asked.Manifest, `dockerfile = "Dockerfile"`)
+	check.Lacks(t, asked.Manifest, "./server")
+	_, err = Container("blog", tree{"Procfile": "web: ./server"}.fs(), debian.fs())
+	check.Contains(t, fmt.Sprint(err), "no Dockerfile")
 }
