@@ -53,7 +53,7 @@ func (c *cli) compose() *cobra.Command {
 	flags.BoolVar(&adopt, "adopt-volumes", false, "use the data in the project's Docker volumes, where it is")
 	flags.BoolVar(&fresh, "fresh", false, "leave the project's Docker volumes alone, and start empty")
 	flags.BoolVar(&r.reuseData, "reuse-data", true, "give new apps the data kept from earlier ones")
-	flags.Var(durationFlag(&r.opts.Idle), "idle", "how long the project stays awake unused (default: 15m)")
+	flags.Var(durationFlag(&r.opts.Idle), "idle", "how long the project stays awake unused; later runs keep the choice (default: 15m)")
 	flags.Lookup("idle").DefValue = ""
 	flags.Var(durationFlag(&r.timeout), "timeout", "how long to watch each app")
 	cmd.RunE = func(cmd *cobra.Command, files []string) error {

@@ -62,7 +62,7 @@ func (c *cli) composeDown() *cobra.Command {
 			for _, n := range removed.Removed {
 				c.out.linef("removed %s", n)
 			}
-			for _, dir := range removed.KeptData {
+			for _, dir := range slices.Compact(slices.Sorted(slices.Values(removed.KeptData))) { // In a cluster, several may name the bucket.
 				c.out.linef("kept data in %s", dir)
 			}
 		})

@@ -110,6 +110,8 @@ func TestServicesBecomeAppsInTheOrderOfTheirNeeds(t *testing.T) {
 	check.Equal(t, "bind", db.Mounts[1], manifest.Mount{App: "shop", Source: "files/project/init.sql", Target: "/init.sql", ReadOnly: true, NoCopy: true})
 	check.Equal(t, "db's idle", db.Sleep.Idle.Std(), time.Minute)
 	check.Equal(t, "worker's idle", worker.Sleep.Idle.Std(), time.Minute)
+	later := mustConvert(t, Options{Records: plan.records(t)}, shop)
+	check.Equal(t, "the idle window in a later run", later.service("db").Manifest.Sleep.Idle.Std(), time.Minute)
 }
 
 func TestFilesAreReadAsWindowsSavesThem(t *testing.T) {

@@ -14,7 +14,7 @@ import (
 
 // Options is what a conversion needs to know besides the project.
 type Options struct {
-	Idle        time.Duration       // zero leaves the default
+	Idle        time.Duration       // zero leaves the last run's, or else the default
 	Data        Choice              // Data applies to volumes that no record covers.
 	Engine      *Engine             // nil if the engine was not asked
 	Records     map[name.App]Record // Records has the records of the apps that are deployed already.

@@ -1,12 +1,14 @@
 package compose
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"maps"
 	"path/filepath"
 	"slices"
 
+	"github.com/torpor-host/torpor/internal/core/manifest"
 	"github.com/torpor-host/torpor/internal/core/name"
 )
 
@@ -40,6 +42,7 @@ type Record struct {
 	// InPlace has the node's path of each bind that is mounted where it is and not shipped, by its path from the project's directory.
 	InPlace     map[string]string `json:"in_place,omitempty"`
 	IsRemoved   bool              `json:"removed,omitzero"` // only the project's data is left
+	Idle        manifest.Duration `json:"idle,omitzero"`
 	PublicPorts bool              `json:"public_ports,omitzero"`
 }
 
@@ -50,7 +53,7 @@ func ParseRecord(text string) (r Record, err error) {
 }
 
 func (r Record) String() string {
-	text, _ := json.Marshal(r) // A Record contains only strings and booleans, so this cannot fail.
+	text, _ := json.Marshal(r) // A Record has no value that JSON cannot hold.
 	return string(text)
 }
 
@@ -63,6 +66,7 @@ func (r Record) Remains() Record {
 // beginRecord carries the project's earlier choices over.
 func (pl *planner) beginRecord() {
 	pl.record = Record{Project: pl.App(), Name: pl.spec.Name, PublicPorts: pl.earlier.PublicPorts}
+	pl.record.Idle = cmp.Or(manifest.Duration(pl.opts.Idle), pl.earlier.Idle)
 	if was := pl.earlier.Name; was != "" && was != pl.spec.Name && len(pl.earlier.Dirs)+len(pl.earlier.Adopted) > 0 {
 		pl.refuse(Obstacle{Reason: fmt.Sprintf("it was deployed as %s, and as %s its volumes would start empty: give --name %[1]s", was, pl.spec.Name)})
 	}

@@ -109,8 +109,8 @@ func (c *conversion) setVariables() {
 // that it does not keep the project awake any longer than they do, after a deploy or a command has woken it.
 func (c *conversion) setIdle() {
 	usual := ""
-	if c.opts.Idle != 0 {
-		usual = manifest.Duration(c.opts.Idle).String()
+	if c.record.Idle != 0 {
+		usual = c.record.Idle.String()
 	}
 	if len(c.doc.UDP) > 0 || c.doc.Container.Network == manifest.HostNetwork && !c.isHTTP {
 		return // It never sleeps.
