@@ -90,7 +90,7 @@ func (c *cli) writeManifest(found detect.Result, dir string, force bool) error {
 		}
 		c.out.linef("Found: %s", found.Kind)
 		if found.HasUnusedDockerfile {
-			c.out.linef("To run it from its Dockerfile instead, use `torpor init --dockerfile --force%s`.", where)
+			c.out.linef("To run it from its Dockerfile instead, repeat this command with --dockerfile --force.")
 		}
 		for _, db := range found.Databases {
 			c.out.linef("It seems to need %s, which `%s` gives it as $%s.", db.Title, db.Command, db.Engine.Variable())
