@@ -24,14 +24,7 @@ func startDockerPair(t *testing.T, server *s3test.Server) (first, second dockerN
 			engine.Clear(id)
 		}
 	})
-	c := newCluster(t)
-	c.Bucket = server.URL()
-	for range 2 {
-		n := newNode(t)
-		n.Env = server.Env()
-		c.enrol(n, c.Add)
-	}
-	c.awaitAllUp()
+	c := startPairOnS3(t, server)
 	first, second = dockerNode{node: c.nodes[0].node, engine: engine}, dockerNode{node: c.nodes[1].node, engine: engine}
 	ids = []string{first.id(), second.id()}
 	return first, second

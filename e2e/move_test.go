@@ -180,11 +180,10 @@ func TestTokenHasTheSameRoleThroughAnotherNode(t *testing.T) {
 	deployer.expect(http.StatusNotFound, http.MethodPost, "/peer/call/send", "{}")
 }
 
-func TestVisitorWaitsForADependencyThatArrivesLongAfterItsApp(t *testing.T) {
-	t.Parallel()
-	require.Slow(t)
-	const longerThanACommandWaits = 35 * time.Second
-	server, c := s3test.New(t), newCluster(t)
+// startPairOnS3 starts a cluster of two nodes whose bucket is on an S3 server.
+func startPairOnS3(t *testing.T, server *s3test.Server) *cluster {
+	t.Helper()
+	c := newCluster(t)
 	c.Bucket = server.URL()
 	for range 2 {
 		n := newNode(t)
@@ -192,6 +191,15 @@ func TestVisitorWaitsForADependencyThatArrivesLongAfterItsApp(t *testing.T) {
 		c.enrol(n, c.Add)
 	}
 	c.awaitAllUp()
+	return c
+}
+
+func TestVisitorWaitsForADependencyThatArrivesLongAfterItsApp(t *testing.T) {
+	t.Parallel()
+	require.Slow(t)
+	const longerThanACommandWaits = 35 * time.Second
+	server := s3test.New(t)
+	c := startPairOnS3(t, server)
 	from, to := c.nodes[0], c.nodes[1]
 	db := from.database("db")
 	db.moveTo(from)
