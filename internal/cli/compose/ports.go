@@ -61,12 +61,11 @@ func (c *conversion) setPorts() {
 func (c *conversion) chooseHTTP(ports []types.ServicePortConfig) {
 	ownPort, _ := lookUp[int](c.own, "port")
 	ownListen, _ := lookUp[string](c.own, "listen")
-	_, hasOwnHosts := c.own["hosts"]
 	if c.runsOnce || ownListen == string(manifest.ListenNone) {
 		return
 	}
 	c.doc.Port = cmp.Or(ownPort, c.routedPort(), httpPort(ports))
-	c.isHTTP = c.doc.Port != 0 || hasOwnHosts || hasTraefikLabels(c.service)
+	c.isHTTP = c.doc.Port != 0 || c.hasOwnHosts() || hasTraefikLabels(c.service)
 }
 
 // httpPort returns the port that is declared as HTTP, or else the first port that could be HTTP, or zero.
@@ -86,14 +85,13 @@ func httpPort(ports []types.ServicePortConfig) int {
 
 // noteHTTP says where the HTTP port is served. If the file keeps that port to the machine itself, so does the app.
 func (c *conversion) noteHTTP(p types.ServicePortConfig, all []types.ServicePortConfig) {
-	_, hasOwnHosts := c.own["hosts"]
-	if p.Published != "" && !hasOwnHosts && !hasTraefikLabels(c.service) {
+	if p.Published != "" && !c.hasOwnHosts() && !hasTraefikLabels(c.service) {
 		c.notef("port %d is served as HTTP at the app's host name, and not on port %s; if it is not HTTP, give it app_protocol: tcp", p.Target, p.Published)
 	}
 	isOpen := func(other types.ServicePortConfig) bool { return other.Target == p.Target && isOnEveryAddress(other) }
 	isRouted := len(traefikLabels(c.service).under("http.routers")) > 0
 	switch ip, _ := netip.ParseAddr(strings.Trim(p.HostIP, "[]")); {
-	case slices.ContainsFunc(all, isOpen), hasOwnHosts, c.setsAccess("allow", "basic_auth", "forward_auth"), isRouted:
+	case slices.ContainsFunc(all, isOpen), c.hasOwnHosts(), c.setsAccess("allow", "basic_auth", "forward_auth"), isRouted:
 	case ip.IsLoopback():
 		c.doc.Access.Allow = []string{"127.0.0.0/8", "::1"}
 		c.notef("port %d is published on %s, so only the node's own machine is admitted; hosts or access.allow in x-torpor opens it", p.Target, ip)
@@ -108,6 +106,12 @@ func isOnEveryAddress(p types.ServicePortConfig) bool { return isEveryAddress(p.
 func isEveryAddress(host string) bool {
 	ip, _ := netip.ParseAddr(strings.Trim(host, "[]"))
 	return host == "" || ip.IsUnspecified()
+}
+
+// hasOwnHosts reports whether x-torpor gives the service its hosts.
+func (c *conversion) hasOwnHosts() bool {
+	_, isSet := c.own["hosts"]
+	return isSet
 }
 
 // setsAccess reports whether x-torpor has any of some keys of the table access.

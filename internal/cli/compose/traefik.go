@@ -95,7 +95,7 @@ var (
 		`http\.services\.[^.]+\.loadbalancer\.(server\.(port|scheme)|passhostheader|healthcheck\..*|responseforwarding\..*))$`)
 	// publicEntryPoint matches the usual names of the entry points on ports 80 and 443. Any other may be on a private network.
 	publicEntryPoint = regexp.MustCompile(`(?i)^(web|https?|default|public)?[-_]?(secure|insecure|secured|tls|ssl)?$`)
-	// secureEntryPoint matches those of them that are on port 443.
+	// secureEntryPoint matches the usual names of the entry point on port 443, and not "insecure".
 	secureEntryPoint = regexp.MustCompile(`(?i)https|tls|ssl|(^|[^n])secure`)
 )
 
@@ -229,8 +229,7 @@ func agree[Rule any](present *Rule, wanted Rule) bool {
 // setPaths limits the app's paths, if hosts cannot say what the rules do: for a Path, or for a path on any host.
 // It also does so if every rule has a path, since the app's own host name would otherwise serve the rest.
 func (c *conversion) setPaths(routers []router) {
-	_, hasOwnHosts := c.own["hosts"]
-	byHost, isNeeded, servesAll := make(map[string][]string), false, hasOwnHosts || c.doc.StripPrefix
+	byHost, isNeeded, servesAll := make(map[string][]string), false, c.hasOwnHosts() || c.doc.StripPrefix
 	for _, r := range routers {
 		for _, found := range r.routes {
 			isNeeded = isNeeded || found.isExact || found.host == "" && found.prefix != ""
